@@ -1,0 +1,3 @@
+from jk_cli.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""The `jk` command: parse, call, present."""

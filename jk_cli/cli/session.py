@@ -1,0 +1,138 @@
+"""The commands that work on one kernel."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+from jk_cli import settings
+from jk_cli.cli import output
+from jk_cli.client.result import EXIT_CODES, Result
+from jk_cli.errors import InvalidRequest
+from jk_cli.finding.choosing import choose
+from jk_cli.operations.call import Cancelled, Options
+from jk_cli.operations.client import MAX_CODE_CHARS, Client
+
+
+def client_for(args: Namespace, create: bool = False) -> Client:
+    return Client(choose(args.connection_file, name=args.name, server=args.server, create=create))
+
+
+def _call(args: Namespace, method: Callable[..., Result], *values: Any, **more: Any) -> int:
+    cap = settings.output_cap() if args.max_output is None else args.max_output
+    options = Options(
+        timeout=settings.timeout(args.timeout),
+        max_output=settings.count(cap, "--max-output"),
+        on_output=None if args.json else output.write,
+    )
+    client = client_for(args, create=args.command == "exec")
+    try:
+        result = method(client, *values, **more, **options)
+        code = EXIT_CODES.get(result.status, 1)
+    except Cancelled as cancelled:
+        result, code = cancelled.result, 130
+    if args.json:
+        output.show(args, result.to_dict(), "")
+    elif result.status == "running":
+        output.write("stdout", result.msg_id + "\n")
+    return code
+
+
+def _code(args: Namespace) -> str:
+    if (args.code is not None) + (args.file is not None) + args.stdin != 1:
+        raise InvalidRequest("Give the code in exactly one way: as CODE, --file F or --stdin.")
+    if args.code is not None:
+        return str(args.code)
+    import json
+
+    source = args.file or "standard input"
+    try:
+        with open(sys.stdin.fileno() if args.stdin else args.file, "rb") as file:
+            data = file.read(4 * MAX_CODE_CHARS + 4)
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+    except UnicodeError as error:
+        raise InvalidRequest(f"{source} is not UTF-8 ({error}). Save it as UTF-8.") from None
+
+
+def run_exec(args: Namespace) -> int:
+    return _call(
+        args,
+        Client.execute,
+        _code(args),
+        language="bash" if args.bash else "python",
+        silent=args.silent,
+        store_history=not args.no_history,
+        detach=args.detach,
+    )
+
+
+def run_eval(args: Namespace) -> int:
+    return _call(args, Client.eval_expression, args.expression)
+
+
+def run_try(args: Namespace) -> int:
+    return _call(args, Client.try_code, _code(args))
+
+
+def run_wait(args: Namespace) -> int:
+    return _call(args, Client.wait, args.id)
+
+
+def run_get(args: Namespace) -> int:
+    return _call(args, Client.get_variable, args.variable)
+
+
+def run_vars(args: Namespace) -> int:
+    private, length = args.include_private, args.repr_length
+    return _call(args, Client.list_variables, include_private=private, repr_length=length)
+
+
+def run_context(args: Namespace) -> int:
+    return _call(args, Client.get_context)
+
+
+def run_describe(args: Namespace) -> int:
+    return _call(args, Client.describe, args.variable)
+
+
+def run_history(args: Namespace) -> int:
+    return _call(args, Client.get_history, args.n, error=args.error)
+
+
+def run_plots(args: Namespace) -> int:
+    return _call(args, Client.get_plots)
+
+
+def run_export(args: Namespace) -> int:
+    return _call(args, Client.export, args.variable, args.path, force=args.force)
+
+
+def run_log(args: Namespace) -> int:
+    if not args.format:
+        return _call(args, Client.get_log)
+    from jk_cli.operations.log_formats import FORMATS
+
+    document = FORMATS[args.format](client_for(args).get_log().result_python)
+    return output.done(args, document, format=args.format, document=document)
+
+
+def run_status(args: Namespace) -> int:
+    from jk_cli.operations import reports
+
+    status = client_for(args).status(timeout=args.timeout)
+    output.show(args, status, "\n".join(reports.status(status)))
+    return EXIT_CODES[status.status]
+
+
+def run_interrupt(args: Namespace) -> int:
+    from jk_cli.operations import reports
+
+    outcome = client_for(args).interrupt(
+        force=args.force, wait=not args.no_wait, timeout=args.timeout
+    )
+    output.show(args, outcome, reports.interruption(outcome), "stdout" if outcome.ok else "stderr")
+    return EXIT_CODES.get(outcome.status, 1)

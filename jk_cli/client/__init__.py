@@ -1,0 +1,1 @@
+"""One conversation with one kernel, and the result that comes of it."""

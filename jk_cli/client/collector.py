@@ -1,0 +1,211 @@
+"""Builds a result, and its transcript, from a run's events."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from itertools import groupby
+from typing import Any
+
+from jk_cli import storage
+from jk_cli.client.cleaning import LineCleaner, clean, strip_escapes
+from jk_cli.client.result import Record, Result
+from jk_cli.client.transcript import Block, ClippedText, Sink, Transcript, create_output_file
+from jk_cli.client.values import NoJsonForm, decode
+from jk_cli.errors import InvalidRequest
+
+IMAGE_SUFFIXES = {
+    "image/png": "png",
+    "image/jpeg": "jpg",
+    "image/gif": "gif",
+    "image/webp": "webp",
+    "image/svg+xml": "svg",
+    "application/pdf": "pdf",
+}
+_STREAMS = ("stdout", "stderr")
+_READABLE = ("text/markdown", "text/latex", "application/json", "text/html")
+
+
+def _text_of(data: dict[str, Any]) -> str | None:
+    plain = data.get("text/plain")
+    if plain is None or str(plain).startswith("<IPython."):
+        plain = next((data[kind] for kind in _READABLE if kind in data), plain)
+    if plain is None:
+        return None
+    return strip_escapes(plain if isinstance(plain, str) else json.dumps(plain))
+
+
+class Collector:
+    def __init__(self, msg_id: str, cap: int, sink: Sink | None) -> None:
+        self.result = Result(msg_id)
+        self.transcript = Transcript(cap, sink, msg_id)
+        self.outcome: dict[str, Any] = {}
+        # Where the pieces of an exported file go.
+        self.on_bytes: Callable[[str], object] | None = None
+        self._cap = cap
+        self._started = time.monotonic()
+        self._partial_event: list[str] = []
+        self._clear_before_next = False
+        self._images_written = 0
+        self._reset()
+
+    def _reset(self) -> None:
+        self._cleaners = {name: LineCleaner() for name in _STREAMS}
+        self._streams = {name: ClippedText(self._cap) for name in _STREAMS}
+        self._updatable: dict[str, list[tuple[Record, Block]]] = {}
+        for output in self.result.outputs:
+            self._discard_image(output)
+        self.result.outputs = []
+
+    def warn(self, message: str) -> None:
+        if message not in self.result.warnings:
+            self.result.warnings.append(message)
+
+    def add_events(self, text: str) -> None:
+        """Take a piece of the guest's event lines."""
+        lines, newline, rest = text.rpartition("\n")
+        if newline:
+            whole, self._partial_event = "".join([*self._partial_event, lines]), []
+            for kind, group in groupby(self._parse(whole), key=lambda event: event[0]):
+                payloads = [event[1] for event in group]
+                for payload in ["".join(payloads)] if kind in _STREAMS else payloads:
+                    self.add(kind, payload)
+        self._partial_event.append(rest)
+        self.flush()
+
+    def _parse(self, lines: str) -> list[Any]:
+        try:
+            return list(json.loads("[" + lines.replace("\n", ",") + "]"))
+        except ValueError:  # Two processes wrote at once, or the kernel's disk filled up.
+            if "\n" in lines:
+                return [event for line in lines.split("\n") for event in self._parse(line)]
+            self.warn("A piece of the output was damaged in the kernel, and is missing.")
+            return []
+
+    def flush(self) -> None:
+        self.transcript.flush()
+
+    def add(self, kind: str, payload: Any) -> None:
+        if kind in (*_STREAMS, "display_data", "execute_result") and self._clear_before_next:
+            self._clear()
+        if kind in _STREAMS:
+            self._write(kind, self._cleaners[kind].feed(payload))
+        elif kind in ("display_data", "execute_result"):
+            self._display(kind, payload)
+        elif kind == "update_display_data":
+            self._update(payload)
+        elif kind == "clear_output":
+            self.transcript.streaming = False  # What has been printed cannot be taken back.
+            self._clear_before_next = True
+            if not payload.get("wait"):
+                self._clear()
+        elif kind == "report":
+            self.result.result_python = payload
+        elif kind == "bytes" and self.on_bytes:
+            self.on_bytes(payload)
+        elif kind == "value":
+            try:
+                self.result.result_python = decode(payload)
+            except NoJsonForm as error:
+                self.outcome["no_value"] = str(error)
+                self.warn(f"result_python is null because {error}.")
+
+    def _clear(self) -> None:
+        self._clear_before_next = False
+        self.transcript.clear()
+        self._reset()
+
+    def _write(self, channel: str, text: str) -> None:
+        self._streams[channel].add(text)
+        self.transcript.write(channel, text)
+
+    def _end_lines(self) -> None:
+        for channel, cleaner in self._cleaners.items():
+            rest = cleaner.rest()
+            if rest:
+                self._write(channel, rest)
+                self.transcript.write(channel, "\n")
+
+    def _fill(self, output: Record, content: dict[str, Any]) -> str:
+        """Set a display's content, and return its text in the transcript."""
+        data = dict(content.get("data") or {})
+        output.update(data=data, metadata=content.get("metadata") or {}, text=_text_of(data))
+        self._discard_image(output)
+        kind = next((kind for kind in IMAGE_SUFFIXES if isinstance(data.get(kind), str)), None)
+        if kind is None:
+            return f"{output.text}\n" if output.text else ""
+        self._save_image(output, data[kind], IMAGE_SUFFIXES[kind])
+        if self._cap:
+            output["data"] = {key: data[key] for key in data if key not in IMAGE_SUFFIXES}
+        return f"[image: {output.get('path', 'not saved')}] {output.text or ''}".rstrip() + "\n"
+
+    def _save_image(self, output: Record, encoded: str, suffix: str) -> None:
+        import binascii
+
+        self._images_written += 1
+        name = f"{self.result.msg_id}-{self._images_written}.{suffix}"
+        try:
+            image = encoded.encode() if suffix == "svg" else binascii.a2b_base64(encoded)
+            with create_output_file(name, tidy=self._images_written == 1) as file:
+                file.write(image)
+            output["path"] = file.name
+        except (OSError, ValueError) as error:
+            self.warn(f"An image could not be saved: {error}")
+
+    def _discard_image(self, output: Record) -> None:
+        if "path" in output:
+            storage.remove(output.pop("path"))
+
+    def _display(self, kind: str, content: dict[str, Any]) -> None:
+        self._end_lines()
+        output = Record(
+            output_type=kind,
+            transient=content.get("transient") or {},
+            execution_count=content.get("execution_count"),
+        )
+        block = self.transcript.write("stdout", self._fill(output, content))
+        self.result.outputs.append(output)
+        if kind == "execute_result":
+            self.result.result_text = output.text
+        display_id = output.transient.get("display_id")
+        if display_id:
+            self.transcript.streaming = False
+            self._updatable.setdefault(display_id, []).append((output, block))
+
+    def _update(self, content: dict[str, Any]) -> None:
+        shown = self._updatable.get((content.get("transient") or {}).get("display_id", ""))
+        if not shown:  # The display is from an earlier cell, so this is the first we see of it.
+            self._display("display_data", content)
+            return
+        for index, (output, block) in enumerate(shown):
+            shown[index] = output, self.transcript.rewrite(block, self._fill(output, content))
+
+    def end(self, outcome: dict[str, Any]) -> None:
+        if "refusal" in outcome:
+            raise InvalidRequest(outcome["refusal"])
+        self.outcome.update(outcome)
+        result = self.result
+        result.status = outcome["status"]
+        for field in ("execution_count", "ename", "result_type"):
+            setattr(result, field, outcome.get(field))
+        if result.status == "error":
+            result.evalue = strip_escapes(str(outcome.get("evalue", "")))
+            lines = outcome.get("traceback") or [f"{result.ename}: {result.evalue}"]
+            result.traceback = clean("\n".join(lines)).splitlines()
+        result.changes = outcome.get("changes") or []
+        result.warnings += outcome.get("warnings") or []
+        if outcome.get("while_running"):
+            self.warn("Taken from a running kernel: the values may be changing.")
+
+    def time_out(self, started: bool) -> None:
+        self.result.status, self.result.started = "timeout", started
+
+    def settle(self) -> Result:
+        """Close the streams. Notes can still be added to the transcript."""
+        self._end_lines()
+        result = self.result
+        result.stdout, result.stderr = (self._streams[name].text() for name in _STREAMS)
+        result.images = [output["path"] for output in result.outputs if "path" in output]
+        result.elapsed_seconds = round(time.monotonic() - self._started, 6)
+        return result

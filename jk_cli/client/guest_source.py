@@ -1,0 +1,40 @@
+"""The guest package as text, named after its contents so that versions can coexist."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from functools import lru_cache
+from typing import Any
+
+_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest")
+
+
+@lru_cache(maxsize=None)
+def sources() -> dict[str, str]:
+    texts = {}
+    for name in sorted(os.listdir(_FOLDER)):
+        if name.endswith(".py"):
+            with open(os.path.join(_FOLDER, name), "rb") as file:
+                texts[name[:-3]] = file.read().decode()
+    return texts
+
+
+@lru_cache(maxsize=None)
+def package() -> str:
+    return "_jk_" + hashlib.sha256("".join(sources().values()).encode()).hexdigest()[:10]
+
+
+def install_request() -> dict[str, Any]:
+    """The content of an `execute_request` that installs the guest and leaves no other trace."""
+    program = f"{sources()['bootstrap']}\nload({package()!r}, SOURCES, 'ipykernel_host').install()"
+    # As an expression it meets no input transformer, and binds no name of the user's.
+    expression = f"__import__('builtins').exec({program!r}, {{'SOURCES': {sources()!r}}})"
+    return {
+        "code": "",
+        "silent": True,
+        "store_history": False,
+        "user_expressions": {"jk": expression},
+        "allow_stdin": False,
+        "stop_on_error": False,
+    }

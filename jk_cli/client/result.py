@@ -1,0 +1,77 @@
+"""What a request came to. These are plain classes, since `dataclasses` is slow to import."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jk_cli.client.values import NoJsonForm, to_json
+
+EXIT_CODES = {"ok": 0, "running": 0, "sent": 0, "client_error": 2, "timeout": 124}
+
+
+class Record(dict[str, Any]):
+    """A dict whose entries are also attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(self)
+
+
+class Result:
+    """The outcome of running or reading something. The manual describes each field."""
+
+    def __init__(self, msg_id: str = "") -> None:
+        self.status = "ok"
+        self.execution_count: int | None = None
+        self.stdout = ""
+        self.stderr = ""
+        self.outputs: list[Record] = []
+        self.result_text: str | None = None
+        self.result_python: Any = None
+        self.ename: str | None = None
+        self.evalue: str | None = None
+        self.traceback: list[str] = []
+        self.elapsed_seconds = 0.0
+        self.msg_id = msg_id
+        self.started = False
+        self.result_type: str | None = None
+        self.truncated = False
+        self.full_output: str | None = None
+        self.images: list[str] = []
+        self.changes: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
+        self.attempts: list[Record] = []
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("ok", "running")
+
+    @property
+    def timed_out(self) -> bool:
+        return self.status == "timeout"
+
+    @property
+    def return_value(self) -> str | None:
+        """The text of the last expression."""
+        return self.result_text
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        fields = {"status": self.status, "ok": self.ok, **vars(self), "timed_out": self.timed_out}
+        if not self.attempts:
+            del fields["attempts"]
+        try:
+            value = to_json(self.result_python)
+        except NoJsonForm as error:
+            value = None
+            fields["warnings"] = [*self.warnings, f"result_python is null because {error}."]
+        return {**to_json({**fields, "result_python": None}), "result_python": value}
+
+    def __repr__(self) -> str:
+        detail = f"{self.ename}: {self.evalue}" if self.ename else self.result_text
+        return f"<Result {self.status}{'' if detail is None else f': {detail[:80]}'}>"

@@ -1,0 +1,44 @@
+"""Turns the guest's source into a package, without touching the disk or a namespace."""
+
+from __future__ import annotations
+
+import importlib
+import linecache
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+FILENAME_PREFIX = "<jk>/"
+
+
+class _Importer:
+    def __init__(self, package: str, sources: dict[str, str]) -> None:
+        self.package = package
+        self.sources = sources
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != self.package:
+            return None
+        return ModuleSpec(name, self, is_package=name == self.package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        stem = module.__name__.partition(".")[2] or "__init__"
+        filename = f"{FILENAME_PREFIX}{stem}.py"
+        # An empty entry stops traceback formatting from looking for the file.
+        linecache.cache[filename] = (0, None, [], filename)
+        exec(compile(self.sources[stem], filename, "exec", dont_inherit=True), vars(module))
+
+
+def load(package: str, sources: dict[str, str], module: str) -> ModuleType:
+    """Import one guest module, and those that it needs."""
+    importer = _Importer(package, sources)
+    sys.meta_path.insert(0, importer)
+    try:
+        vars(importlib.import_module(package)).setdefault("SOURCES", sources)
+        return importlib.import_module(f"{package}.{module}")
+    finally:
+        sys.meta_path.remove(importer)

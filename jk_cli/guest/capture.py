@@ -1,0 +1,134 @@
+"""Sends the agent's output to its run, and keeps the agent away from the user's front end."""
+
+from __future__ import annotations
+
+import builtins
+import contextvars
+import getpass
+import io
+import select
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from typing import Any, Callable, Iterator, NoReturn
+from weakref import WeakSet
+
+from .recorder import Recorder
+
+Broadcast = Callable[[str, "dict[str, Any]"], None]
+
+_current: contextvars.ContextVar[Recorder | None] = contextvars.ContextVar("jk_run", default=None)
+_agent_threads: WeakSet[threading.Thread] = WeakSet()
+
+
+class NotInteractiveError(RuntimeError):
+    __module__ = "jk"
+
+
+def patch(undo: ExitStack, owner: Any, name: str, value: object) -> None:
+    """Set an attribute until `undo` closes."""
+    if name in vars(owner) or hasattr(getattr(type(owner), name, None), "__set__"):
+        undo.callback(setattr, owner, name, getattr(owner, name))
+    else:
+        undo.callback(vars(owner).pop, name, None)
+    setattr(owner, name, value)
+
+
+def _refuse(message: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise NotInteractiveError(message)
+
+    return refuse
+
+
+_no_input = _refuse("input() cannot be answered through jk. Put the value in the code.")
+_no_debugger = _refuse("breakpoint() and pdb cannot be used through jk. Print the values.")
+_no_exit = _refuse("exit() would end the whole session, so jk does not allow it.")
+
+
+def _let_descriptor_output_arrive(streams: list[Any]) -> None:
+    """ipykernel forwards what C code and subprocesses print from a thread, a little late."""
+    pipes = [stream._fid for stream in streams if getattr(stream, "watch_fd_thread", None)]
+    deadline = time.monotonic() + 0.5
+    while pipes and time.monotonic() < deadline:
+        drained = not select.select(pipes, [], [], 0)[0]
+        time.sleep(0.0001)
+        if drained:
+            return
+
+
+@contextmanager
+def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> Iterator[ExitStack]:
+    """Divert output to `run`, except that of the user's own threads and tasks."""
+    main = threading.current_thread()
+    streams = [sys.stdout, sys.stderr]
+    threads_before = set(threading.enumerate())
+    forwarders = {getattr(stream, "watch_fd_thread", None) for stream in streams}
+    users_threads = threads_before - forwarders - set(_agent_threads)
+
+    def is_agents() -> bool:
+        thread = threading.current_thread()
+        return _current.get() is run if thread is main else thread not in users_threads
+
+    def divert(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        def choose(*args: Any, **kwargs: Any) -> Any:
+            return (replacement if active and is_agents() else original)(*args, **kwargs)
+
+        patch(undo, owner, name, choose)
+
+    def writer(channel: str) -> Callable[[str], int]:
+        def write(text: str) -> int:
+            if not isinstance(text, str):
+                raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+            run.write(channel, text)
+            return len(text)
+
+        return write
+
+    def publish(data: Any, metadata: Any = None, *_: Any, **options: Any) -> None:
+        kind = "update_display_data" if options.get("update") else "display_data"
+        transient = options.get("transient") or {}
+        content = {"data": data, "metadata": metadata or {}, "transient": transient}
+        run.emit(kind, content)
+        if broadcast:
+            broadcast(kind, content)
+
+    def page(data: Any, *_: Any, **__: Any) -> None:
+        text = data.get("text/plain", "") if isinstance(data, dict) else data
+        run.write("stdout", text.rstrip("\n") + "\n")
+
+    active = True
+    with ExitStack() as undo:
+        undo.callback(_current.reset, _current.set(run))
+        divert(sys.stderr, "write", writer("stderr"))
+        divert(sys.stdout, "write", writer("stdout"))
+        divert(shell.display_pub, "publish", publish)
+        divert(
+            shell.display_pub,
+            "clear_output",
+            lambda wait=False: run.emit("clear_output", {"wait": wait}),
+        )
+        undo.callback(shell.hooks.__setitem__, "show_in_pager", shell.hooks["show_in_pager"])
+        shell.hooks["show_in_pager"] = page
+        patch(undo, shell, "set_next_input", page)
+        patch(undo, shell, "ask_exit", _no_exit)
+        patch(undo, shell, "debugger", _no_debugger)
+        patch(undo, sys, "breakpointhook", _no_debugger)
+        patch(undo, sys, "stdin", io.StringIO())
+        divert(builtins, "input", _no_input)
+        divert(getpass, "getpass", _no_input)
+        if "pdb" in sys.modules:
+            patch(undo, sys.modules["pdb"], "set_trace", _no_debugger)
+        if hasattr(shell, "kernel"):
+            # For the length of a cell, ipykernel puts these in place of the two above.
+            patch(undo, shell.kernel, "raw_input", _no_input)
+            patch(undo, shell.kernel, "getpass", _no_input)
+        try:
+            yield undo
+        finally:
+            _let_descriptor_output_arrive(streams)
+            active = False  # The code may have kept a reference to a diverted function.
+            _agent_threads.update(set(threading.enumerate()) - threads_before)

@@ -1,0 +1,1 @@
+"""What jk can do, written once for every front end."""

@@ -1,0 +1,1 @@
+"""`jk setup`: checks an installation, and registers jk with agents and IPython."""

@@ -1,0 +1,1 @@
+"""Where a kernel is, and how messages reach it."""

@@ -1,0 +1,1 @@
+"""Text that ships in the wheel, as `jk_cli.resources`."""

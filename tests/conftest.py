@@ -1,0 +1,77 @@
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import settings
+
+from support.sessions import LocalSession
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_NOT_INHERITED = ("JK_", "JUPYTER", "JPY_", "IPYTHON", "XDG_", "CODEX_", "CLAUDE", "SANDBOX_")
+
+
+@pytest.fixture(autouse=True)
+def home(monkeypatch):
+    """A home folder of the test's own. Any process that still has it afterwards is ended."""
+    # Not `tmp_path`: a Unix socket's path must be short.
+    folder = Path(tempfile.mkdtemp(prefix="jk")).resolve()
+    for name in [*os.environ]:
+        if name.startswith(_NOT_INHERITED) or name in ("DISPLAY", "WAYLAND_DISPLAY"):
+            monkeypatch.delenv(name)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(folder))
+    monkeypatch.setenv("JK_RUNTIME_DIR", str(folder / "jk"))
+    monkeypatch.setenv("JUPYTER_RUNTIME_DIR", str(folder / "jupyter"))
+    monkeypatch.setenv("MPLCONFIGDIR", str(Path(__file__).parents[1] / ".envs" / "matplotlib"))
+    monkeypatch.chdir(folder)
+    yield folder
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.pid != os.getpid() and process.environ().get("HOME") == str(folder):
+                process.kill()
+    monkeypatch.undo()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def start_session(home):
+    """Starts kernels by flavour, with any settings for the connection file."""
+    sessions = []
+
+    def start(flavour="ipykernel7", **connection):
+        sessions.append(LocalSession(flavour, **connection))
+        return sessions[-1]
+
+    yield start
+    for session in sessions:
+        session.kill()
+
+
+@pytest.fixture(params=["ipykernel7", "spyder-kernels", "python3.8"])
+def session(request, start_session):
+    """A user's session on each kind of kernel, and over each transport."""
+    return start_session(request.param)
+
+
+@pytest.fixture(params=["ipykernel7", "spyder-kernels"])
+def local_session(request, start_session):
+    """For behaviour that is particular to connection files or local processes."""
+    return start_session(request.param)
+
+
+@pytest.fixture
+def one_session(start_session):
+    """For behaviour that does not depend on the kind of kernel. It has every data library."""
+    return start_session("ipykernel7")
+
+
+@pytest.fixture
+def client(session):
+    with session.connect() as connected:
+        yield connected

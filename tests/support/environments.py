@@ -1,0 +1,66 @@
+"""Python environments for the kernels under test. They are built once, in `.envs/`."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+ROOT = Path(__file__).parents[2]
+# Before any test replaces HOME, so that installers find their caches.
+REAL_ENVIRONMENT = dict(os.environ)
+
+_SCIENCE = ["numpy", "pandas", "matplotlib", "tqdm"]
+# None of these has spyder-jk.
+KERNELS = {
+    "ipykernel7": ["ipykernel>=7,<8", *_SCIENCE, "polars", "pyarrow", "scipy", "xarray"],
+    "spyder-kernels": ["spyder-kernels>=3.1,<4", "ipykernel<7", "ipython<9.18", *_SCIENCE],
+    "python3.8": ["ipykernel", "pyzmq<27.1", *_SCIENCE],
+}
+
+
+def need(found, what):
+    """Skip a test on a machine that lacks a program. In CI, that is a failure."""
+    if not found:
+        (pytest.fail if REAL_ENVIRONMENT.get("CI") else pytest.skip)(f"needs {what}")
+    return found
+
+
+def need_program(name):
+    return need(shutil.which(name), name)
+
+
+def uv(*arguments):
+    done = subprocess.run(
+        [sys.executable, "-m", "uv", *map(str, arguments)],
+        env={**REAL_ENVIRONMENT, "UV_NATIVE_TLS": "1"},
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def build(name, requirements, python=sys.executable):
+    """The interpreter of an environment with these requirements, given as to `pip install`."""
+    folder = ROOT / ".envs" / name
+    interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp, recipe = folder / "recipe.txt", "\n".join(map(str, [python, *requirements]))
+    folder.parent.mkdir(exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (stamp.exists() and stamp.read_text() == recipe and interpreter.exists()):
+            shutil.rmtree(folder, ignore_errors=True)
+            uv("venv", "--python", python, folder)
+            uv("pip", "install", "--compile-bytecode", "--python", interpreter, *requirements)
+            stamp.write_text(recipe)
+    return interpreter
+
+
+def kernel_python(name):
+    if name != "python3.8":
+        return build(name, KERNELS[name])
+    old = REAL_ENVIRONMENT.get("JK_TEST_PYTHON38")
+    return build(name, KERNELS[name], need(old, "a Python 3.8, named by JK_TEST_PYTHON38"))
