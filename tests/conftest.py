@@ -53,10 +53,16 @@ def start_session(home):
         session.kill()
 
 
-@pytest.fixture(params=["ipykernel7", "spyder-kernels", "python3.8"])
+@pytest.fixture(params=["ipykernel7", "spyder-kernels", "python3.8", "websocket"])
 def session(request, start_session):
     """A user's session on each kind of kernel, and over each transport."""
-    return start_session(request.param)
+    if request.param != "websocket":
+        yield start_session(request.param)
+        return
+    from support.servers import session_behind_a_server
+
+    with session_behind_a_server(request) as remote:
+        yield remote
 
 
 @pytest.fixture(params=["ipykernel7", "spyder-kernels"])
