@@ -95,6 +95,8 @@ class Client:
         run = None
         try:
             with self.conversation(call.deadline.left) as conversation:
+                if self.target.notes:  # The time taken to create a kernel is not the code's.
+                    call.deadline = Deadline(call.deadline.seconds, call.deadline.cancelled)
                 run = GuestRun(conversation, call.collector)
                 try:
                     begin(run)

@@ -85,6 +85,7 @@ def copy_to_clipboard(text: str) -> bool:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
+        cwd=sys.prefix,  # `-c` imports from the current folder, which may have a `random.py`.
     )
     try:
         process.communicate(text.encode(errors="replace"), CLIPBOARD_SECONDS)
