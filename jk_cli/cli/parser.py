@@ -62,6 +62,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             flag("--info", "the connection info instead of the prompt"),
             flag("--with-key", "include the secret key, for use on another machine"),
             flag("--no-copy", "leave the clipboard alone"),
+            flag("--stop", "stop sharing, so that jk no longer picks this kernel by itself"),
             option("--label", help="what `jk kernels` calls this kernel"),
         ),
     },
@@ -229,7 +230,8 @@ def _overview() -> str:
     return "\n".join(lines)
 
 
-def build(names: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
+def build(names: Iterable[str] = COMMANDS, listed: bool = False) -> argparse.ArgumentParser:
+    """`listed` gives argparse each command's summary, which completion scripts need."""
     parser = _Parser(prog="jk", description=_overview(), epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=f"jk {__version__}")
     for flags, settings in COMMON:
@@ -240,7 +242,10 @@ def build(names: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
     for name in names:
         command = COMMANDS[name]
         epilog = f"examples:\n{command.examples}"
-        subparser = subparsers.add_parser(name, description=command.summary, epilog=epilog)
+        summary: dict[str, Any] = {"help": command.summary} if listed else {}
+        subparser = subparsers.add_parser(
+            name, description=command.summary, epilog=epilog, **summary
+        )
         for flags, settings in command.options:
             subparser.add_argument(*flags, **settings)
         common = subparser.add_argument_group("common options")

@@ -25,6 +25,18 @@ def package() -> str:
     return "_jk_" + hashlib.sha256("".join(sources().values()).encode()).hexdigest()[:10]
 
 
+def cloudpickle() -> str:
+    """The library's one module, for a kernel whose environment does not have it."""
+    from importlib.util import find_spec
+
+    spec = find_spec("cloudpickle")
+    assert spec and spec.origin
+    with open(
+        os.path.join(os.path.dirname(spec.origin), "cloudpickle.py"), encoding="utf-8"
+    ) as file:
+        return file.read()
+
+
 def install_request() -> dict[str, Any]:
     """The content of an `execute_request` that installs the guest and leaves no other trace."""
     program = f"{sources()['bootstrap']}\nload({package()!r}, SOURCES, 'ipykernel_host').install()"

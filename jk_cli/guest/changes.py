@@ -44,7 +44,8 @@ def _marker(cls: type) -> Callable[[Any], Mark]:
 
 def _mark(value: Any) -> Mark:
     try:
-        return _marker(type(value))(value)
+        cls: type = type(value)
+        return _marker(cls)(value)
     except Exception:
         return (type(value), id(value), None)
 

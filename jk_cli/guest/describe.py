@@ -96,7 +96,7 @@ def _class_source(session: Session, cls: type) -> str | None:
             source = session.shell.transform_cell(text)
             for node in reversed(list(ast.walk(ast.parse(source)))):
                 if isinstance(node, ast.ClassDef) and node.name == cls.__name__:
-                    first = min(part.lineno for part in [node, *node.decorator_list])
+                    first = min([node.lineno, *(line.lineno for line in node.decorator_list)])
                     return "\n".join(source.split("\n")[first - 1 : node.end_lineno])
     return None
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 _KINDS = {
     ("pandas", "DataFrame"): "pandas table",
     ("pandas", "Series"): "series",
@@ -33,7 +31,6 @@ def package_of(cls: type) -> str:
     return str(getattr(cls, "__module__", "")).partition(".")[0]
 
 
-@lru_cache(maxsize=256)
 def kind_of(cls: type) -> str | None:
     for base in cls.__mro__:
         kind = _KINDS.get((package_of(base), base.__name__))

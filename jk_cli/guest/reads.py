@@ -100,7 +100,7 @@ def _last_error(session: Session) -> tuple[BaseException, Any, dict[str, Any]] |
     steps = [step for step in steps if not is_machinery(step[0].f_code.co_filename)]
     installed = (os.path.dirname(os.__file__), "site-packages", "dist-packages", ".pyx", ".pxi")
     own = [s for s in steps if not any(part in s[0].f_code.co_filename for part in installed)]
-    frame, line = (own or steps or [(None, None)])[-1]
+    frame, line = (own or steps)[-1] if steps else (None, None)
     summary = {
         "ename": type(error).__name__,
         "evalue": shorten(mask_text(message_of(error)[:3000]), 2000),
@@ -142,8 +142,8 @@ def _libraries(namespace: dict[str, Any]) -> dict[str, Any]:
         file = str(attributes.get("__file__") or standard)
         if is_module or "-packages" in file or not file.startswith(standard):
             version = attributes.get("__version__")
-            entry = {"version": version if isinstance(version, str) else None, "names": {}}
-            names = libraries.setdefault(package, entry)["names"]
+            version = version if isinstance(version, str) else None
+            names = libraries.setdefault(package, {"version": version, "names": {}})["names"]
             if is_module:
                 names[alias] = origin
     return libraries

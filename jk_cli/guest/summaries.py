@@ -18,7 +18,7 @@ from .patience import map_patiently
 SIZED = (str, bytes, bytearray, list, tuple, set, frozenset, deque, dict)
 _TEXT = (str, bytes, bytearray)
 _MAPPINGS = (dict, type(os.environ), types.MappingProxyType)
-_BRACKETS = {list: "[]", deque: "[]", tuple: "()", set: "{}", frozenset: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", deque: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 _IPYTHONS_OWN = re.compile(r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|_exit_code|__\w+__")
 _NOT_HIDDEN = object()
 _LARGE = 1000
@@ -54,7 +54,7 @@ def _join(parts: Iterable[str], width: int) -> str:
 
 def _fields(value: Any) -> dict[str, Any]:
     """The attributes to show in place of a repr that would print all of a large one."""
-    cls = type(value)
+    cls: Any = type(value)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return dict(zip(cls._fields, value))
     declared = getattr(cls, "__dataclass_fields__", None)
@@ -103,10 +103,10 @@ def preview(value: Any, width: int, secret: bool = False, depth: int = 0) -> str
     if fields:
         parts = (f"{name}={inner(item, name)}" for name, item in fields.items())
         return f"{cls.__name__}({_join(parts, width)})"
-    for base, (opening, closing) in _BRACKETS.items():
+    for base, pair in _BRACKETS.items():
         if issubclass(cls, base) and len(value):
             comma = "," if base is tuple and len(value) == 1 else ""
-            return opening + _join(map(inner, value), width) + comma + closing
+            return pair[0] + _join(map(inner, value), width) + comma + pair[1]
     if secret:
         return MASK
     return mask_text(" ".join(repr(value)[: width + 600].split()))
@@ -185,7 +185,7 @@ def _facts(value: Any, width: int, secret: bool) -> dict[str, Any]:
 
 def summarise(variables: dict[str, Any], width: int) -> list[dict[str, Any]]:
     """Describe each variable. One that raises or is slow spoils only its own entry."""
-    slow_ones: Counter[type] = Counter()
+    slow_ones: Counter[int] = Counter()
 
     def entry(item: tuple[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
         cls = type(item[1])
@@ -195,12 +195,12 @@ def summarise(variables: dict[str, Any], width: int) -> list[dict[str, Any]]:
 
     def describe(item: tuple[str, Any]) -> dict[str, Any]:
         name, value = item
-        if slow_ones[type(value)] >= 3:
+        if slow_ones[id(type(value))] >= 3:
             return entry(item, {"repr": "<repr is slow>"})
         return entry(item, _facts(value, width, is_secret_name(name)))
 
     def spoiled(item: tuple[str, Any], reason: str) -> dict[str, Any]:
-        slow_ones[type(item[1])] += reason == "is slow" and not isinstance(item[1], SIZED)
+        slow_ones[id(type(item[1]))] += reason == "is slow" and not isinstance(item[1], SIZED)
         return entry(item, {"repr": f"<repr {reason}>"})
 
     return map_patiently(describe, list(variables.items()), spoiled)

@@ -99,17 +99,16 @@ def record_value(shell: Any, run: Recorder, value: Any, count: int | None = None
         whole_text = False
         if str(error):
             run.warn(f"result_python is null because {error}.")
-    data, metadata = ({}, {}) if whole_text else shell.display_formatter.format(value)
-    if not data and whole_text:
-        data = {"text/plain": _text_of(value)}
-    content = {"data": data, "metadata": metadata, "execution_count": count}
+    format_object = _plain_form if whole_text else shell.display_formatter.format
+    data, metadata = format_object(value)
+    content: dict[str, Any] = {"data": data, "metadata": metadata, "execution_count": count}
     if data:
         run.emit("execute_result", content)
     return content
 
 
-def _text_of(value: Any) -> str:
+def _plain_form(value: Any) -> tuple[dict[str, str], dict[str, Any]]:
     try:
-        return repr(value)
+        return {"text/plain": repr(value)}, {}
     except ValueError:
-        return "<holds an integer with more digits than Python will print>"
+        return {"text/plain": "<holds an integer with more digits than Python will print>"}, {}

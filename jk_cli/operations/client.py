@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from jk_cli import settings
+from jk_cli.client import guest_source
 from jk_cli.client.conversation import RESTARTED, Conversation, Deadline
 from jk_cli.client.guest_run import GuestRun
 from jk_cli.client.result import Record, Result
@@ -213,10 +214,8 @@ class Client:
 
     def try_code(self, code: str, **options: Unpack[Options]) -> Result:
         """Run code on a copy of the session's memory. Files and the network are not copied."""
-        from importlib.metadata import distribution
-
-        pickler = distribution("cloudpickle").locate_file("cloudpickle/cloudpickle.py")
-        return self._run("try", {"code": code, "cloudpickle": pickler.read_text("utf-8")}, options)
+        args = {"code": code, "cloudpickle": guest_source.cloudpickle()}
+        return self._run("try", args, options)
 
     def wait(self, run_id: str, **options: Unpack[Options]) -> Result:
         """Collect a run that was detached or timed out, from its start."""

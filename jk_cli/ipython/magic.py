@@ -1,0 +1,106 @@
+"""`%jk_share`. It prepares this session, and leaves the text and the clipboard to `jk share`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+from typing import Any
+
+from IPython.core.error import UsageError
+
+from jk_cli.client import guest_source
+
+HELP = """Let an agent work in this session: copy a prompt for it, and show the prompt.
+
+%jk_share [--info] [--with-key] [--no-copy] [--label TEXT] [--stop]
+"""
+SECONDS = 20
+
+# The guest stays for good once it is installed; a terminal's server comes and goes.
+_terminal: Any = None
+_server: Any = None
+
+
+def register(shell: Any, python: str) -> None:
+    """`python` is the interpreter in which jk is installed."""
+
+    def jk_share(line: str) -> None:
+        share(shell, python, line)
+
+    jk_share.__doc__ = HELP
+    shell.register_magic_function(jk_share, "line", "jk_share")
+
+
+def _load_guest(module: str) -> Any:
+    scope: dict[str, Any] = {}
+    exec(guest_source.sources()["bootstrap"], scope)
+    return scope["load"](guest_source.package(), guest_source.sources(), module)
+
+
+def _serve_kernel() -> str:
+    from ipykernel.connect import get_connection_file
+
+    _load_guest("ipykernel_host").install()
+    return os.path.abspath(get_connection_file())
+
+
+def _serve_terminal(shell: Any) -> str:
+    global _terminal, _server
+    if getattr(shell, "pt_app", None) is None:
+        raise UsageError("%jk_share needs IPython's full prompt. Start it without --simple-prompt.")
+    if _server is None:
+        try:
+            from jk_cli.ipython.terminal import TerminalServer
+        except ImportError:
+            raise UsageError(
+                "Sharing a terminal needs pyzmq here. Run: %pip install pyzmq"
+            ) from None
+        _terminal = _terminal or _load_guest("terminal_host").Terminal(shell)
+        _server = TerminalServer(_terminal)
+    return str(_server.connection_file)
+
+
+def _stop_terminal() -> None:
+    global _server
+    print("This session is no longer shared." if _server else "This session was not shared.")
+    if _server:
+        _server.stop()
+    _server = None
+
+
+def _run_jk_share(python: str, words: list[str]) -> subprocess.CompletedProcess[str]:
+    # This environment's Python settings, and this folder's modules, are not for jk's Python.
+    environment = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
+    try:
+        return subprocess.run(
+            [python, "-m", "jk_cli", "share", *words],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            env=environment,
+            cwd=os.path.dirname(python),
+            timeout=SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UsageError(f"jk could not be run ({error}). Run `jk setup ipython` again.") from None
+
+
+def share(shell: Any, python: str, line: str) -> None:
+    try:
+        words = shlex.split(line, comments=True)
+    except ValueError as error:
+        raise UsageError(f"{error}. {HELP}") from None
+    in_kernel = hasattr(shell, "kernel")
+    if "-h" in words or "--help" in words:
+        print(HELP)
+        return
+    if "--stop" in words and not in_kernel:
+        _stop_terminal()
+        return
+    file = _serve_kernel() if in_kernel else _serve_terminal(shell)
+    label = [] if in_kernel else ["--label", "terminal IPython"]
+    done = _run_jk_share(python, [*label, *words, "-f", file])
+    if done.returncode:
+        raise UsageError(done.stderr.strip())
+    print(done.stdout + done.stderr, end="")

@@ -1,0 +1,96 @@
+"""The bodies of `jk serve`'s requests and responses."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jk_cli.operations.client import MAX_CODE_CHARS
+from jk_cli.owned.named import NAME_PATTERN
+
+Code = Annotated[str, Field(max_length=MAX_CODE_CHARS)]
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NewKernel(Request):
+    name: str | None = Field(None, pattern=f"^{NAME_PATTERN}$", description="Made up if left out.")
+    kernel: str | None = Field(None, description="The kernelspec.")
+
+
+class Execution(Request):
+    code: Code
+    language: Literal["python", "bash"] = "python"
+    timeout: float | None = Field(None, gt=0, description="Seconds; 60 by default.")
+    max_output: int | None = Field(None, ge=0, description="10,000 by default; 0 for no cap.")
+
+
+class Retries(Execution):
+    max_attempts: int | None = Field(None, ge=1, le=100)
+    replacement_codes: list[Code] = Field([], description="The code for attempts 2, 3 and so on.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    version: str
+
+
+class KernelInfo(BaseModel):
+    name: str
+    spec: str
+    pid: int | None
+    created_at: str
+    connection_file: str | None
+    state: str = Field(description="idle, busy, debugging, starting, expired, dead, unreachable")
+    alive: bool
+    created: bool = False
+    note: str | None = None
+
+
+class Destroyed(BaseModel):
+    destroyed: list[str]
+
+
+class Interruption(BaseModel):
+    status: str
+    ok: bool
+    interrupted: bool
+    msg_id: str | None
+    reply: dict[str, Any] | None
+    elapsed_seconds: float
+    timed_out: bool
+    error: str | None
+
+
+class Outcome(BaseModel):
+    status: Literal["ok", "error", "aborted", "dead", "timeout"]
+    ok: bool
+    execution_count: int | None
+    stdout: str
+    stderr: str
+    outputs: list[dict[str, Any]]
+    result_text: str | None
+    result_python: Any
+    result_type: str | None
+    ename: str | None
+    evalue: str | None
+    traceback: list[str]
+    elapsed_seconds: float
+    timed_out: bool
+    msg_id: str
+    started: bool
+    truncated: bool
+    full_output: str | None
+    images: list[str]
+    changes: list[dict[str, Any]]
+    warnings: list[str]
+    attempts: list[dict[str, Any]] = []
+
+
+class Failure(BaseModel):
+    status: Literal["client_error"] = "client_error"
+    ok: Literal[False] = False
+    error: str

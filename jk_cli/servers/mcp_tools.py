@@ -1,0 +1,176 @@
+"""The MCP tools: what each takes, and which operation it calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jk_cli.client.result import Result
+from jk_cli.finding.discovery import list_kernels
+from jk_cli.operations import reports
+from jk_cli.operations.client import Client
+from jk_cli.owned import named
+
+INSTRUCTIONS = (
+    "These tools work in a live Python session. With one kernel shared by the user, give no "
+    "kernel argument; otherwise give connection_file (see kernels), name (a kernel of your own) "
+    "or server. Start with context, read with vars, describe and get, experiment with try, and "
+    "use exec only for changes that the user wants. A call returns within 50 s: collect longer "
+    "work with wait, and never send it again."
+)
+
+_TYPES = {"timeout": "number", "n": "integer", "repr_length": "integer"}
+_TYPES |= dict.fromkeys(("error", "include_private", "bash", "detach", "force"), "boolean")
+_KERNEL = "connection_file name server"
+
+
+class Tool(NamedTuple):
+    """`call` takes a `Client` first if `on_kernel`, and returns a `Result` or (text, ok)."""
+
+    description: str
+    call: Callable[..., Result | tuple[str, bool]]
+    required: str = ""
+    optional: str = ""
+    read_only: bool = False
+    destructive: bool = False
+    on_kernel: bool = True
+
+    def schema(self) -> dict[str, Any]:
+        names = f"{self.required} {self.optional} {_KERNEL * self.on_kernel}".split()
+        properties = {name: {"type": _TYPES.get(name, "string")} for name in names}
+        required = {"required": self.required.split()} if self.required else {}
+        return {
+            "type": "object",
+            "properties": properties,
+            **required,
+            "additionalProperties": False,
+        }
+
+
+def _status(client: Client, **_: Any) -> tuple[str, bool]:
+    status = client.status()
+    return "\n".join(reports.status(status)), status.ok
+
+
+def _interrupt(client: Client, force: bool = False, **_: Any) -> tuple[str, bool]:
+    outcome = client.interrupt(force=force)
+    return reports.interruption(outcome), outcome.ok
+
+
+def _exec(client: Client, code: str, bash: bool = False, **options: Any) -> Result:
+    return client.execute(code, language="bash" if bash else "python", **options)
+
+
+def _create(name: str, **options: Any) -> tuple[str, bool]:
+    return named.get_or_create(name, **options).note or f"Kernel {name} is running.", True
+
+
+def _destroy(name: str) -> tuple[str, bool]:
+    found = named.destroy(name)
+    return f"Destroyed kernel {name}." if found else f"No kernel is named {name}.", found
+
+
+TOOLS = {
+    "kernels": Tool(
+        "List kernels, with their state and whether the user has shared them.",
+        lambda **options: (reports.kernels(list_kernels(probe=True, limit=40, **options)), True),
+        optional="server",
+        read_only=True,
+        on_kernel=False,
+    ),
+    "status": Tool(
+        "Idle, busy, debugging, dead or unreachable; what runs.", _status, read_only=True
+    ),
+    "context": Tool(
+        "Start here: libraries, variables, recent cells, last error and what is running.",
+        Client.get_context,
+        read_only=True,
+    ),
+    "vars": Tool(
+        "One line for each variable.",
+        Client.list_variables,
+        optional="include_private repr_length",
+        read_only=True,
+    ),
+    "get": Tool(
+        'The value of a variable, or of a part such as cfg.paths["raw"].',
+        lambda client, variable, **options: client.get_variable(variable, **options),
+        "variable",
+        read_only=True,
+    ),
+    "describe": Tool(
+        "A table's columns and first rows, an array's statistics, or a function's source.",
+        lambda client, variable, **options: client.describe(variable, **options),
+        "variable",
+        read_only=True,
+    ),
+    "history": Tool(
+        "The last n cells; with error, the user's last traceback and its frame's variables.",
+        Client.get_history,
+        optional="n error",
+        read_only=True,
+    ),
+    "plots": Tool("Open and recently shown figures, as images.", Client.get_plots, read_only=True),
+    "log": Tool("What was run in the kernel through jk.", Client.get_log, read_only=True),
+    "wait": Tool(
+        "Collect a run that was detached or timed out. Can be repeated.",
+        lambda client, id, **options: client.wait(id, **options),
+        "id",
+        "timeout",
+        read_only=True,
+    ),
+    "try": Tool(
+        "Run code on the real data and discard its changes to memory. Prefer it for experiments. "
+        "Files, databases and the network are not protected.",
+        Client.try_code,
+        "code",
+        "timeout",
+        destructive=True,
+    ),
+    "eval": Tool(
+        "Evaluate one Python expression in the session, leaving no history.",
+        Client.eval_expression,
+        "expression",
+        "timeout",
+        destructive=True,
+    ),
+    "exec": Tool(
+        "Run code as a cell, changing the session. With name, a missing kernel is created.",
+        _exec,
+        "code",
+        "bash detach timeout",
+        destructive=True,
+    ),
+    "interrupt": Tool(
+        "Stop code that you started. force also stops the user's cell: ask first.",
+        _interrupt,
+        optional="force",
+        destructive=True,
+    ),
+    "export": Tool(
+        "Write a variable to a csv, parquet, json, npy, png or svg file. force overwrites.",
+        lambda client, variable, **options: client.export(variable, **options),
+        "variable file",
+        "force",
+        destructive=True,
+    ),
+    "create": Tool(
+        "Start a kernel of your own.", _create, "name", "kernel server", on_kernel=False
+    ),
+    "list": Tool(
+        "List your own kernels.",
+        lambda: (reports.named_kernels(named.list_named()), True),
+        read_only=True,
+        on_kernel=False,
+    ),
+    "restart": Tool(
+        "Restart a kernel of your own, losing its variables.",
+        lambda name: (str(named.restart(name).note), True),
+        "name",
+        destructive=True,
+        on_kernel=False,
+    ),
+    "destroy": Tool(
+        "End a kernel of your own.", _destroy, "name", destructive=True, on_kernel=False
+    ),
+}

@@ -1,0 +1,200 @@
+"""Busy, dead, restarted and unreachable kernels, and unusual connections."""
+
+import json
+import socket
+
+import psutil
+import pytest
+import zmq
+
+import jk_cli
+from support.environments import need_program
+from support.sessions import Gate
+from support.shell import eventually, finish, jk
+
+
+def altered_copy(session, **changes):
+    copy = session.file.with_name("kernel-altered.json")
+    copy.write_text(json.dumps({**json.loads(session.file.read_text()), **changes}))
+    return copy
+
+
+def test_idle_busy_and_debugging(session, client):
+    assert client.status().state == "idle"
+    with session.busy():
+        status = client.status()
+        assert (status.state, status.running) == ("busy", None)
+        assert "cannot see inside" in session.jk("context").stdout
+    eventually(client.is_ready)
+    with session.busy():
+        assert client.status().running["by"] == "user"
+    session.user.execute(
+        "def f(n):\n"
+        "    from IPython.core.debugger import Pdb; Pdb().set_trace()\n    return n\nf(7)",
+        allow_stdin=True,
+    )
+    session.user.get_stdin_msg(timeout=60)
+    status = client.status()
+    assert (status.state, status.running["stack"][-1]["function"]) == ("debugging", "f")
+    assert client.get_variable("n").result_python == 7
+
+
+def test_a_death_during_a_run(session):
+    done = session.jk("exec", "--json", "import os; os._exit(1)")
+    assert (done.returncode, done.json["status"]) == (1, "dead")
+
+
+def test_a_death_is_seen_although_a_forked_child_holds_the_sockets(one_session):
+    code = "import os, time\nif os.fork() == 0: time.sleep(600)\ntime.sleep(0.2); os._exit(1)"
+    assert one_session.jk("exec", "--json", "--timeout", "30", code).json["status"] == "dead"
+
+
+def test_a_dead_kernel_is_named_and_its_file_is_kept(local_session):
+    local_session.jk("eval", "1")
+    local_session.kill()
+    assert local_session.jk("status", "--json").json["state"] == "dead"
+    done = local_session.jk("eval", "1")
+    assert (done.returncode, "stale" in done.stderr) == (2, True)
+    assert local_session.file.exists()
+
+
+def test_a_restart_is_announced_once(local_session):
+    with local_session.connect() as client:
+        assert client.execute("x = 1").warnings == []
+        local_session.restart()
+        assert "restarted" in client.get_variable("x").warnings[0]
+        assert client.execute("x = 1").warnings == []
+    local_session.restart()
+    assert "restarted" in local_session.jk("eval", "1").stderr
+
+
+def test_a_wrong_key_is_named(local_session):
+    stale = altered_copy(local_session, key="wrong")
+    status = jk("status", "-f", stale, "--json").json
+    assert (status["state"], "Wrong key" in status["cause"]) == ("unreachable", True)
+    with pytest.raises(jk_cli.WrongKey):
+        jk_cli.execute(stale, "1")
+
+
+def test_a_held_gil_is_busy_and_not_a_wrong_key(local_session):
+    gate = Gate()
+    local_session.user.execute(f"{gate.code}\nsum(range(10 ** 12))")
+    gate.wait_until_entered()
+    gate.open()
+    eventually(lambda: "long C call" in (jk_cli.kernel_status(local_session.file).cause or ""))
+    result = jk_cli.execute(local_session.file, "1", timeout=1)
+    assert (result.status, result.started) == ("timeout", False)
+
+
+def test_a_suspended_kernel_is_unreachable(one_session):
+    psutil.Process(one_session.pid).suspend()
+    status = one_session.jk("status", "--json").json
+    assert (status["state"], "suspended" in status["cause"]) == ("unreachable", True)
+
+
+@pytest.mark.parametrize("variable", ["CODEX_SANDBOX_NETWORK_DISABLED", "SANDBOX_RUNTIME"])
+def test_a_sandbox_is_named_only_when_it_blocks(one_session, variable):
+    assert one_session.jk("eval", "1", env={variable: "1"}).stdout == "1\n"
+    one_session.kill()
+    status = one_session.jk("status", "--json", env={variable: "1"}).json
+    assert (status["state"], "outside the sandbox" in status["cause"]) == ("unreachable", True)
+
+
+def test_a_port_that_another_program_has(one_session):
+    with socket.create_server(("127.0.0.1", 0)) as stranger:
+        file = altered_copy(one_session, hb_port=stranger.getsockname()[1])
+        assert jk("status", "-f", file, "--json").json["state"] == "unreachable"
+
+
+@pytest.mark.parametrize("flavour", ["ipykernel7", "spyder-kernels"])
+@pytest.mark.parametrize(
+    "settings",
+    [{"transport": "ipc"}, {"signature_scheme": "hmac-sha512"}, {"key": b""}, {"ip": "0.0.0.0"}],
+    ids=str,
+)
+def test_other_kinds_of_connection(start_session, home, flavour, settings):
+    if "transport" in settings:
+        settings = {**settings, "ip": str(home / "socket")}
+    assert start_session(flavour, **settings).jk("eval", "1 + 1").stdout == "2\n"
+
+
+def test_curve(start_session):
+    public, secret = zmq.curve_keypair()
+    session = start_session(curve_publickey=public, curve_secretkey=secret)
+    assert session.jk("eval", "1 + 1").stdout == "2\n"
+    without_keys = altered_copy(session, curve_publickey="", curve_secretkey="")
+    assert "Curve" in jk("eval", "-f", without_keys, "1").stderr
+
+
+def test_curve_is_never_dropped_silently(start_session):
+    public, secret = (key.decode() for key in zmq.curve_keypair())
+    file = altered_copy(
+        start_session("spyder-kernels"), curve_publickey=public, curve_secretkey=secret
+    )
+    done = jk("eval", "-f", file, "1")
+    assert (done.returncode, "never drops encryption" in done.stderr) == (2, True)
+
+
+@pytest.fixture
+def r_session(start_session):
+    need_program("R")
+    return start_session("R")
+
+
+def test_exec_on_an_r_kernel(r_session):
+    result = r_session.jk("exec", "--json", "x <- 41; cat('hi\\n'); x + 1").json
+    assert (result["status"], result["stdout"], result["result_python"]) == ("ok", "hi\n", None)
+    assert result["outputs"][0]["text"] == "[1] 42"
+    failed = r_session.jk("exec", "--json", "stop('boom')").json
+    assert (failed["status"], "boom" in failed["evalue"], failed["warnings"]) == ("error", True, [])
+    assert len(r_session.jk("exec", "--json", "plot(1:3)").json["images"]) == 1
+    for words in (["eval", "1"], ["vars"], ["try", "1"], ["context"], ["exec", "--detach", "1"]):
+        done = r_session.jk(*words)
+        assert (done.returncode, "only in IPython kernels" in done.stderr) == (2, True)
+
+
+def test_a_busy_r_kernel(r_session):
+    assert r_session.jk("exec", "--timeout", "2", "Sys.sleep(600)").returncode == 124
+    assert r_session.jk("status", "--json").json["state"] == "busy"
+    assert r_session.jk("exec", "--json", "--timeout", "1", "late <- 1").json["started"] is False
+    assert r_session.jk("interrupt").returncode == 1
+    assert r_session.jk("interrupt", "--force").returncode == 0
+    assert r_session.jk("exec", "exists('late')").stdout == "[1] FALSE\n"
+
+
+def test_a_wrong_key_cannot_end_an_r_session(r_session):
+    stale = altered_copy(r_session, key="wrong")
+    assert "Wrong key" in jk("exec", "-f", stale, "1").stderr
+    assert "Wrong key" in jk("kernels", "--probe", "--json").stdout
+    assert r_session.jk("exec", "1").returncode == 0
+
+
+def test_an_aborted_request_on_a_kernel_without_the_guest(start_session, monkeypatch):
+    """A real ipykernel, spoken to with the standard protocol, behind a failing cell."""
+    from jk_cli.client.plain_run import PlainRun
+
+    session, subscribe = start_session(), PlainRun._subscribe
+    monkeypatch.setattr("jk_cli.client.conversation.Conversation.is_ipython", False)
+    assert "Return the number" in jk_cli.execute(session.file, "len?").outputs[0].text
+
+    def let_the_user_in_first(run, deadline):
+        assert subscribe(run, deadline)
+        gate = Gate()
+        session.user.execute(f"{gate.code}\n__import__('time').sleep(1); 1 / 0")
+        gate.wait_until_entered()
+        gate.open()
+        return True
+
+    monkeypatch.setattr(PlainRun, "_subscribe", let_the_user_in_first)
+    result = jk_cli.execute(session.file, "x = 1")
+    assert (result.status, result.started, result.ok) == ("aborted", False, False)
+
+
+def test_a_killed_client_leaves_the_kernel_usable(session):
+    gate = Gate()
+    agent = session.start_jk("exec", f"{gate.code}\nprint('x' * 10 ** 7); done = 1")
+    gate.wait_until_entered()
+    agent.kill()
+    finish(agent)
+    gate.open()
+    assert session.jk("eval", "done").stdout == "1\n"

@@ -1,0 +1,88 @@
+"""`try`, on a fork and on copies."""
+
+import psutil
+import pytest
+
+import jk_cli
+from support.sessions import Gate
+from support.shell import eventually, finish
+
+SETUP = """
+import numpy as np, pandas as pd, matplotlib.pyplot as plt, random
+df = pd.DataFrame({"x": [1, None, 3]}); limit = 1; calls = 0; untouched = 0
+class Cleaner:
+    def clean(self, table):
+        global calls
+        calls += limit
+        table.dropna(inplace=True)
+cleaner = Cleaner()
+"""
+
+
+@pytest.fixture(params=["fork", "copies"])
+def trial(request, session, client):
+    session.run(SETUP)
+    if request.param == "copies":  # As if the session used a library that cannot be forked.
+        session.run("__import__('sys').modules['duckdb'] = __import__('types')")
+    return client.try_code
+
+
+def test_it_reports_what_exec_would_and_changes_nothing(session, trial):
+    result = trial(
+        "limit = 5; untouched = 1; cleaner.clean(df); print('cleaned')\n"
+        "plt.plot(df.x); display('shown')\nlen(df), calls, isinstance(cleaner, Cleaner)"
+    )
+    assert (result.status, result.stdout, result.result_python) == ("ok", "cleaned\n", (2, 5, True))
+    assert (len(result.images), result.outputs[0].text) == (1, "'shown'")
+    changes = {change["name"]: change["change"] for change in result.changes}
+    assert changes == {
+        "df": "resized",
+        "limit": "rebound",
+        "calls": "rebound",
+        "untouched": "rebound",
+    }
+    assert session.value("len(df), calls, limit, plt.get_fignums()") == (3, 0, 1, [])
+    assert trial("import asyncio\n%time y = 2\nawait asyncio.sleep(0, y)").result_python == 2
+    assert "table.dropna(inplace=True)" in "".join(trial("cleaner.clean(3)").traceback)
+
+
+def test_a_crash_or_an_endless_loop_leaves_the_session_and_no_process(session, trial):
+    crashed = trial("print('before'); df.dropna(inplace=True); import ctypes; ctypes.string_at(0)")
+    assert (crashed.ename, crashed.stdout) == ("TrialCrashed", "before\n")
+    assert "SIGSEGV" in crashed.evalue
+    looping = trial(
+        "import subprocess; subprocess.Popen(['sleep', '600'])\nwhile True: pass", timeout=3
+    )
+    assert (looping.status, "trial was ended" in looping.warnings[0]) == ("timeout", True)
+    assert psutil.Process(session.pid).children(recursive=True) == []
+    assert session.value("len(df)") == 3
+
+
+def test_a_trial_ends_when_interrupted_or_when_its_kernel_dies(one_session):
+    for end in (lambda: one_session.jk("interrupt"), psutil.Process(one_session.pid).kill):
+        gate = Gate()
+        agent = one_session.start_jk("try", gate.code)
+        gate.wait_until_entered()
+        (child,) = psutil.Process(one_session.pid).children()
+        end()
+        assert finish(agent).returncode == 1
+        eventually(lambda c=child: not c.is_running() or c.status() == "zombie")
+
+
+def test_a_fork_leaves_files_positions_and_random_numbers_alone(session, client, home):
+    (home / "data").write_bytes(b"abcdef")
+    session.run(f"import random; random.seed(1); file = open({str(home / 'data')!r}, 'rb', 0)")
+    tried = client.try_code("file.read(3), random.random()").result_python
+    assert session.value("file.read(3), random.random()") == tried
+
+
+def test_polars_is_copied_and_what_cannot_be_copied_is_refused_by_name(one_session):
+    one_session.run(
+        "import polars as pl, sqlite3\nframe = pl.DataFrame({'a': range(10 ** 5)}).sort('a')\n"
+        "database = sqlite3.connect(':memory:'); ran = []"
+    )
+    with one_session.connect() as client:
+        assert client.try_code("frame.group_by(pl.col('a') % 3).len().height").result_python == 3
+        with pytest.raises(jk_cli.InvalidRequest, match="cannot copy `database`"):
+            client.try_code("ran.append(1); frame, database")
+    assert one_session.value("ran") == []
