@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import update_wrapper
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from jk_cli import settings
@@ -57,7 +58,7 @@ def _one_call(
         with connect(target) as client:
             return method(client, *args, **kwargs)
 
-    function.__doc__ = method.__doc__
+    update_wrapper(function, method)
     return function
 
 

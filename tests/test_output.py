@@ -68,7 +68,7 @@ def test_a_value_over_the_cap_is_null_and_whole_in_the_file(one_session):
 
 
 @pytest.mark.parametrize(
-    "code", ["print('x' * 10 ** 8)", "for _ in range(10 ** 5): print('x' * 999)"]
+    "code", ["print('x' * 10 ** 8)", "'x' * 10 ** 8", "for _ in range(10 ** 5): print('x' * 999)"]
 )
 def test_100_mb_of_output_takes_less_memory_than_that(one_session, home, code):
     measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=-3, check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"

@@ -76,6 +76,12 @@ def test_a_fork_leaves_files_positions_and_random_numbers_alone(session, client,
     assert session.value("file.read(3), random.random()") == tried
 
 
+def test_a_fork_cannot_use_the_users_connections(session, client):
+    session.run("import socket; here, there = socket.socketpair()")
+    assert client.try_code("here.send(b'from the trial')").ename == "OSError"
+    assert session.value("here.send(b'mine'), there.recv(99)") == (4, b"mine")
+
+
 def test_polars_is_copied_and_what_cannot_be_copied_is_refused_by_name(one_session):
     one_session.run(
         "import polars as pl, sqlite3\nframe = pl.DataFrame({'a': range(10 ** 5)}).sort('a')\n"

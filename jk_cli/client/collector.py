@@ -14,6 +14,7 @@ from jk_cli.client.result import Record, Result
 from jk_cli.client.transcript import Block, ClippedText, Sink, Transcript, create_output_file
 from jk_cli.client.values import NoJsonForm, decode
 from jk_cli.errors import InvalidRequest
+from jk_cli.transport import wire
 
 IMAGE_SUFFIXES = {
     "image/png": "png",
@@ -39,7 +40,10 @@ def _text_of(data: dict[str, Any]) -> str | None:
 class Collector:
     def __init__(self, msg_id: str, cap: int, sink: Sink | None) -> None:
         self.result = Result(msg_id)
-        self.transcript = Transcript(cap, sink, msg_id)
+        # Several clients can collect one run, and must not write to the same files.
+        self._file_stem = wire.new_id()
+        self.transcript = Transcript(cap, sink, self._file_stem)
+        self._long_text = ClippedText(cap)
         self.outcome: dict[str, Any] = {}
         # Where the pieces of an exported file go.
         self.on_bytes: Callable[[str], object] | None = None
@@ -100,6 +104,10 @@ class Collector:
             self._clear_before_next = True
             if not payload.get("wait"):
                 self._clear()
+        elif kind == "long_text":
+            self._end_lines()
+            self._long_text.add(text := strip_escapes(payload))
+            self.transcript.write("stdout", text)
         elif kind == "report":
             self.result.result_python = payload
         elif kind == "bytes" and self.on_bytes:
@@ -144,7 +152,7 @@ class Collector:
         import binascii
 
         self._images_written += 1
-        name = f"{self.result.msg_id}-{self._images_written}.{suffix}"
+        name = f"{self._file_stem}-{self._images_written}.{suffix}"
         try:
             image = encoded.encode() if suffix == "svg" else binascii.a2b_base64(encoded)
             with create_output_file(name, tidy=self._images_written == 1) as file:
@@ -164,7 +172,11 @@ class Collector:
             transient=content.get("transient") or {},
             execution_count=content.get("execution_count"),
         )
-        block = self.transcript.write("stdout", self._fill(output, content))
+        text = self._fill(output, content)
+        if content.get("text_came_first"):
+            output["text"] = output.data["text/plain"] = self._long_text.text()
+            self._long_text, text = ClippedText(self._cap), "\n"
+        block = self.transcript.write("stdout", text)
         self.result.outputs.append(output)
         if kind == "execute_result":
             self.result.result_text = output.text
@@ -200,6 +212,10 @@ class Collector:
 
     def time_out(self, started: bool) -> None:
         self.result.status, self.result.started = "timeout", started
+
+    def died(self, cause: str) -> None:
+        self.result.status, self.result.started = "dead", True
+        self.warn(cause)
 
     def settle(self) -> Result:
         """Close the streams. Notes can still be added to the transcript."""

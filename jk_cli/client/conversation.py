@@ -177,8 +177,9 @@ class Conversation:
                 "Use `jk exec` with code in its language."
             )
         reply = self.reply(self.request_guest(), deadline) or {}
-        outcome = reply.get("user_expressions", {}).get("jk", {})
-        if outcome.get("status") == "error":
+        ignored = {"status": "error", "ename": "Error", "evalue": "it ignores user_expressions"}
+        outcome = reply.get("user_expressions", {}).get("jk", ignored)
+        if reply.get("status") == "ok" and outcome["status"] == "error":
             raise UnsupportedKernel(
                 f"jk could not start inside this kernel ({outcome['ename']}: {outcome['evalue']}). "
                 "It needs Python 3.8 and ipykernel 6, or newer."

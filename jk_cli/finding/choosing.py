@@ -111,7 +111,11 @@ def _the_shared_one() -> Target:
         blocked = [state.cause for state in states if "sandbox" in (state.cause or "")]
         if blocked:
             raise Sandboxed(blocked[0])
-        entries = [entry for entry, state in zip(entries, states, strict=True) if state.alive]
+        probed = list(zip(entries, states, strict=True))
+        for entry, state in probed:
+            if state.state == "dead":
+                shared.remove(entry["path"])
+        entries = [entry for entry, state in probed if state.alive]
     if len(entries) == 1:
         return FileTarget(entries[0]["path"])
     if entries:

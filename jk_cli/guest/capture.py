@@ -92,7 +92,7 @@ def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> It
         kind = "update_display_data" if options.get("update") else "display_data"
         transient = options.get("transient") or {}
         content = {"data": data, "metadata": metadata or {}, "transient": transient}
-        run.emit(kind, content)
+        run.display(kind, content)
         if broadcast:
             broadcast(kind, content)
 

@@ -70,6 +70,11 @@ class KernelSession(Session):
         parent = None if on_control else self.kernel.get_parent("shell")
         self.kernel.session.send(self.kernel.iopub_socket, msg_type, content, parent=parent)
 
+    def interrupt(self) -> None:
+        super().interrupt()
+        # During a top-level `await`, the signal is noticed only once the event loop wakes.
+        self.kernel.io_loop.add_callback(lambda: None)
+
     def paused_by_front_end(self) -> bool:
         return bool(getattr(getattr(self.kernel, "debugger", None), "stopped_threads", None))
 

@@ -11,7 +11,10 @@ _NAME = re.compile(
     r"auth(?:orization)?|cookie|(?:api|access|secret|private|signing|license|account)[_-]?keys?)"
     r"(?:$|[^a-z])|[a-z]_key$|(?:password|apikey|authtoken|secret)$"
 )
-_NOT_SECRET_KEY = re.compile(r"(?:sort|group|primary|foreign|join|cache|dict|col|row|index)_key$")
+_NOT_SECRET_KEY = re.compile(
+    r"(?:sort|group|primary|foreign|join|merge|cache|dict|col|column|row|index|id|partition|lookup"
+    r"|batch|label|target|data|layer|obs|time|public)_key$"
+)
 _SHAPE = re.compile(
     r"\b(?:sk|pk|rk)[-_][A-Za-z0-9_-]{20,}|\b(?:gh[pousr]_|github_pat_|glpat-|hf_)[\w-]{20,}"
     r"|\b(?:AKIA|ASIA)[0-9A-Z]{16}|\bxox[a-z]-[\w-]{10,}|\bAIza[\w-]{30,}"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import threading
-import time
 from typing import Callable, Sequence, TypeVar
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-SECONDS_EACH = 0.15
+# Counted in looks rather than on the clock, which also runs while a cell holds the GIL.
+LOOKS_EACH = 5
+SECONDS_PER_LOOK = 0.04
 
 
 class _Abandoned(BaseException):
@@ -21,7 +22,7 @@ class _Worker(threading.Thread):
     def __init__(self, work: Callable[[int], object], indices: range) -> None:
         super().__init__(name="jk reader", daemon=True)
         self.work, self.indices = work, indices
-        self.position = (indices.start, time.monotonic())
+        self.position = indices.start
         self.abandoned = False
 
     def run(self) -> None:
@@ -29,7 +30,7 @@ class _Worker(threading.Thread):
             for index in self.indices:
                 if self.abandoned:
                     return
-                self.position = (index, time.monotonic())
+                self.position = index
                 self.work(index)
         except _Abandoned:
             pass
@@ -61,10 +62,11 @@ def map_patiently(
         worker = _Worker(work, range(start, len(items)))
         worker.start()
         start = len(items)
+        index, looks = -1, 0
         while worker.is_alive():
-            worker.join(SECONDS_EACH / 5)
-            index, since = worker.position
-            if worker.is_alive() and time.monotonic() - since > SECONDS_EACH:
+            worker.join(SECONDS_PER_LOOK)
+            index, looks = worker.position, looks + 1 if worker.position == index else 0
+            if worker.is_alive() and looks == LOOKS_EACH:
                 worker.abandon()
                 answers.setdefault(index, instead(items[index], "is slow"))
                 start = index + 1

@@ -34,6 +34,15 @@ class Recorder:
         for start in range(0, len(text), PIECE_CHARS):
             self.sink(f'["{channel}",{json.dumps(text[start : start + PIECE_CHARS])}]\n'.encode())
 
+    def display(self, kind: str, content: dict[str, Any]) -> None:
+        """A long text goes ahead in pieces, so that no client has to hold all of it."""
+        text = content["data"].get("text/plain")
+        if kind != "update_display_data" and isinstance(text, str) and len(text) > PIECE_CHARS:
+            self.write("long_text", text)
+            data = {**content["data"], "text/plain": ""}
+            content = {**content, "data": data, "text_came_first": True}
+        self.emit(kind, content)
+
     def warn(self, message: str) -> None:
         self.outcome["warnings"].append(message)
 

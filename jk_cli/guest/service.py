@@ -187,11 +187,7 @@ class Service:
                 return {"signalled": False, "running": running}
             if run:
                 run.stop_requested = True
-            # Only the main thread: the protocol's interrupt also hits the user's subprocesses.
-            if sys.platform == "win32":
-                signal.raise_signal(signal.SIGINT)
-            else:
-                signal.pthread_kill(self.session.main_thread.ident or 0, signal.SIGINT)
+            self.session.interrupt()
             return {"signalled": True, "running": running}
 
     def _expire_when_idle(self, request: Request) -> Reply:

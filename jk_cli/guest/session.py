@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bdb
 import linecache
+import signal
 import sys
 import threading
 import time
@@ -48,6 +49,13 @@ class Session:
 
     def paused_by_front_end(self) -> bool:
         return False
+
+    def interrupt(self) -> None:
+        # Only the main thread: the protocol's interrupt also hits the user's subprocesses.
+        if sys.platform == "win32":
+            signal.raise_signal(signal.SIGINT)
+        else:
+            signal.pthread_kill(self.main_thread.ident or 0, signal.SIGINT)
 
     def _note_cell(self, result: Any) -> None:
         if result is None or not result.info.store_history or result.execution_count is None:

@@ -7,6 +7,7 @@ import importlib
 import io
 import json
 import linecache
+import marshal
 import os
 import pickle
 import re
@@ -16,6 +17,7 @@ import tempfile
 import threading
 import time
 import warnings
+from types import CodeType
 from typing import IO, Any, Callable, NamedTuple
 
 from . import bootstrap, trial_child
@@ -105,8 +107,14 @@ def _start_on_copies(
     sources["cloudpickle"] = cloudpickle_source
     cloudpickle = bootstrap.load(__package__, sources, "cloudpickle")
 
+    class Pickler(cloudpickle.Pickler):  # type: ignore[name-defined,misc]
+        def reducer_override(self, value: object) -> Any:
+            if type(value) is CodeType:  # cloudpickle would drop what tracebacks need.
+                return marshal.loads, (marshal.dumps(value),)
+            return super().reducer_override(value)
+
     def dump(values: dict[str, Any], file: IO[bytes]) -> None:
-        pickler = cloudpickle.Pickler(file)
+        pickler = Pickler(file)
         # The copies of the user's functions must see the child's namespace as their globals.
         pickler.globals_ref[id(shell.user_global_ns)] = trial_child.ChildNamespace()
         pickler.dump(values)

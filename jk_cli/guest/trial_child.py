@@ -43,7 +43,7 @@ class ChildNamespace:
 
 
 def run_in_fork(shell: Any, code: str) -> NoReturn:
-    _stop_sharing_file_positions()
+    _stop_sharing_descriptors()
     if hasattr(shell, "kernel"):
         # The sockets are the parent's: a widget or a comm must not write to them.
         shell.kernel.session.send = lambda *args, **kwargs: None
@@ -70,18 +70,23 @@ def run_on_copies(load: Callable[..., object], package: str, sources: dict[str, 
     _run(shell, code)
 
 
-def _stop_sharing_file_positions() -> None:
-    """Reopen each file, or reading from it here would move the user's position in it."""
+def _stop_sharing_descriptors() -> None:
+    """Reading here would move the user's place in a file, or corrupt a connection of theirs."""
     import fcntl
 
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with suppress(OSError):
-            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+            mode = os.fstat(descriptor).st_mode
+            if stat.S_ISREG(mode):
                 flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
-                reopened = os.open(f"/proc/self/fd/{descriptor}", flags)
-                os.lseek(reopened, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-                os.dup2(reopened, descriptor)
-                os.close(reopened)
+                own = os.open(f"/proc/self/fd/{descriptor}", flags)
+                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+            elif descriptor in (1, 2) or stat.S_ISDIR(mode):
+                continue
+            else:
+                own = os.open(os.devnull, os.O_RDONLY)
+            os.dup2(own, descriptor)
+            os.close(own)
 
 
 def _run_code(shell: Any, code: str) -> Any:

@@ -18,6 +18,7 @@ from .kinds import kind_of, type_name
 from .recorder import Recorder
 
 MAX_ITEMS = 2_000_000
+CHARS_PER_ITEM = 10
 MAX_DEPTH = 100
 
 _AS_THEY_ARE = frozenset({type(None), bool, float, str})
@@ -36,10 +37,12 @@ class Encoder:
     def spend(self, items: int) -> None:
         self.items_left -= items
         if self.items_left < 0:
-            raise NoEncoding(f"it has more than {MAX_ITEMS:,} items; `jk export` writes it whole")
+            raise NoEncoding("it is too large; `jk export` writes it whole")
 
     def encode(self, value: Any, depth: int = 0) -> Any:
         cls = type(value)
+        if issubclass(cls, (str, bytes)) and len(value) > CHARS_PER_ITEM:
+            self.spend(len(value) // CHARS_PER_ITEM)
         if cls in _AS_THEY_ARE:
             return value
         if depth > MAX_DEPTH:
@@ -103,7 +106,7 @@ def record_value(shell: Any, run: Recorder, value: Any, count: int | None = None
     data, metadata = format_object(value)
     content: dict[str, Any] = {"data": data, "metadata": metadata, "execution_count": count}
     if data:
-        run.emit("execute_result", content)
+        run.display("execute_result", content)
     return content
 
 

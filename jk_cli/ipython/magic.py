@@ -63,10 +63,10 @@ def _serve_terminal(shell: Any) -> str:
 
 def _stop_terminal() -> None:
     global _server
-    print("This session is no longer shared." if _server else "This session was not shared.")
-    if _server:
-        _server.stop()
-    _server = None
+    server, _server = _server, None
+    if server:
+        server.stop()
+    print("This session is no longer shared." if server else "This session was not shared.")
 
 
 def _run_jk_share(python: str, words: list[str]) -> subprocess.CompletedProcess[str]:

@@ -17,7 +17,12 @@ from jk_cli.transport import wire
 
 _CHANNELS = ("shell", "control", "hb", "stdin", "iopub")
 _INFO = {"implementation": "ipython", "language_info": {"name": "python"}}
-_ONLY_JK = {"ename": "UsageError", "evalue": "only the jk that shared this terminal can use it"}
+_ONLY_JK = {
+    "status": "error",
+    "ename": "UsageError",
+    "evalue": "only the version of jk that shared this terminal can use it",
+    "traceback": [],
+}
 
 
 class TerminalServer:
@@ -95,5 +100,5 @@ class TerminalServer:
         elif kind == "kernel_info_request":
             reply(_INFO)
         else:
-            error = {"status": "error", "traceback": [], **_ONLY_JK}
-            reply({**error, "user_expressions": {"jk": error}})
+            asked = content.get("user_expressions", {})  # By another version of jk, if "jk".
+            reply({"user_expressions": {"jk": _ONLY_JK}} if "jk" in asked else _ONLY_JK)

@@ -48,7 +48,7 @@ class Call:
         self.collector = Collector(run_id or wire.new_id(), self._cap, self._sink)
         self.result = self.collector.result
         self.cancelled = False
-        self.can_be_awaited = True
+        self.can_be_awaited = op not in ("try", "export", *_REPORTS)
 
     def _command(self, *words: str) -> str:
         from jk_cli.operations.commands import command
@@ -74,7 +74,7 @@ class Call:
             )
         if self.op == "try":
             return f"{waited}. The trial was ended; give it a longer --timeout."
-        if self.op in (*_REPORTS, "export") or not self.can_be_awaited:
+        if not self.can_be_awaited:
             return f"{waited}, and it is still running. Check with: {self._command('status')}"
         return f"{waited}, and the code is still running. Collect it with: {self.wait_command()}"
 

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from jk_cli.client.conversation import Conversation, Deadline
+from jk_cli.client.result import Record
 
 NEVER_PREPARED = (
     "A cell is running, or a debugger is waiting. It began before jk first used this kernel, so "
@@ -17,7 +18,19 @@ HOLDS_THE_GIL = (
 )
 
 
-def status(conversation: Conversation, deadline: Deadline) -> dict[str, Any]:
+def status_record(state: str, **facts: Any) -> Record:
+    alive = state not in ("dead", "unreachable")
+    record = Record(status="ok" if alive else "client_error", ok=alive, state=state, alive=alive)
+    record.update({"cause": None, "running": None, "warnings": [], **facts})
+    record["error"] = None if alive else record.cause
+    return record
+
+
+def status(conversation: Conversation, deadline: Deadline) -> Record:
+    return status_record(**_find_out(conversation, deadline))
+
+
+def _find_out(conversation: Conversation, deadline: Deadline) -> dict[str, Any]:
     transport = conversation.transport
     if transport.key_is_a_risk and not conversation.was_seen:
         cause = (

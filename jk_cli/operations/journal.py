@@ -18,6 +18,8 @@ BYTES_PER_KERNEL = 32 << 20
 KERNELS = 200
 TEXT_CHARS = 10_000
 LIST_ITEMS = 50
+# "unknown": the jk that sent it has not reported back.
+UNFINISHED = ("running", "unknown")
 
 
 class Journal:
@@ -45,7 +47,7 @@ class Journal:
             storage.write_json(self._file(run_id), {**entry, "status": "unknown"})
         return entry
 
-    def end(self, entry: dict[str, Any], result: Result) -> None:
+    def end(self, entry: dict[str, Any], result: Result, can_be_awaited: bool = True) -> None:
         if not result.started:
             self.discard(entry["id"])
             return
@@ -57,7 +59,7 @@ class Journal:
             }
             for output in result.outputs[-LIST_ITEMS:]
         ]
-        still_runs = result.timed_out and entry["op"] != "try"
+        still_runs = result.timed_out and can_be_awaited
         outcome = {
             "status": "running" if still_runs else result.status,
             "execution_count": result.execution_count,

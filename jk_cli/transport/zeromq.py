@@ -74,7 +74,8 @@ class ZmqTransport(Transport):
             raise
 
     def _connect(self, channel: str) -> zmq.Socket[bytes]:
-        socket = zmq.Context.instance().socket(zmq.SUB if channel == "iopub" else zmq.DEALER)
+        context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
+        socket = context.socket(zmq.SUB if channel == "iopub" else zmq.DEALER)
         self._sockets[channel] = socket
         try:
             socket.setsockopt(zmq.LINGER, 0)
