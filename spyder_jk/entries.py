@@ -1,0 +1,56 @@
+"""What the Agent pane lists."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+RUNS_CODE = ("exec", "eval", "try", "bash")
+
+
+class Entry:
+    def __init__(self) -> None:
+        self.time = time.time()
+        self.expanded = False
+        # Raised at each change, so that the pane redraws only what it must.
+        self.version = 0
+
+
+class Notice(Entry):
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.text = text
+
+
+class Reads(Entry):
+    """Commands in a row that only looked at the session."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.commands: list[tuple[float, str]] = []
+
+
+class Run(Entry):
+    def __init__(self, run_id: str, op: str, code: str) -> None:
+        super().__init__()
+        self.id, self.op, self.code = run_id, op, code
+        self.status = "running"
+        self.seconds: float | None = None
+        self.execution_count: int | None = None
+        self.ename: str | None = None
+        # Pieces of ("stdout", "stderr", "error" or "note", text), in order.
+        self.output: Sequence[tuple[str, str]] = ()
+        self.images: Sequence[str] = ()
+        self.changes = ""
+        # The outputs and the error, as the journal has them.
+        self.record: dict[str, Any] = {}
+
+    @property
+    def source(self) -> str:
+        """The code, as a cell that does the same."""
+        return ("%%bash\n" if self.op == "bash" else "") + self.code.strip("\n")
+
+    def as_journal_entry(self) -> dict[str, Any]:
+        fields = ("op", "code", "status", "execution_count")
+        return {**{name: getattr(self, name) for name in fields}, **self.record}

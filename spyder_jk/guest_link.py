@@ -1,0 +1,84 @@
+"""Talks to jk's guest over a console's own channels, without ever waiting.
+
+A `jk_cli` client would need threads and a route of its own, and would use up the notice that
+tells the agent of a restart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from qtpy.QtCore import QObject, Signal
+
+from jk_cli.client import guest_source
+from jk_cli.transport import wire
+from jk_cli.transport.wire import Message
+from spyder_jk.signals import connect
+
+Content = dict[str, Any]
+
+
+class GuestLink(QObject):
+    # The content of a `jk_activity` message.
+    sig_activity = Signal(object)
+    # The kernel has answered `install`. This gives an id that is new for each process.
+    sig_answered = Signal(str)
+
+    def __init__(self, kernel_client: Any) -> None:
+        super().__init__()
+        self._client = kernel_client
+        self._session = wire.new_id()
+        self._waiting: dict[str, Callable[[Message], None]] = {}
+        self._installed = False
+        self._undo = ExitStack()
+        for name in ("iopub", "shell", "control"):
+            channel = getattr(kernel_client, f"{name}_channel")
+            slot = self._on_broadcast if name == "iopub" else self._on_reply
+            connect(self._undo, channel.message_received, slot)
+
+    def close(self) -> None:
+        self._undo.close()
+        self._waiting.clear()
+        self._installed = False
+
+    def install(self) -> None:
+        """On the console's own channel, this is ahead of whatever the user runs next."""
+        request = guest_source.install_request()
+        self._send(self._client.shell_channel, "execute_request", request, self._on_installed)
+
+    def _on_installed(self, reply: Message) -> None:
+        if reply["content"]["status"] == "aborted":  # It was queued behind a cell that failed.
+            self.install()
+            return
+        outcome = reply["content"].get("user_expressions") or {}
+        self._installed = outcome.get("jk", {}).get("status") == "ok"
+        self.sig_answered.emit(reply["header"]["session"])
+
+    def ask(self, action: str, on_reply: Callable[[Content], None], **arguments: Any) -> None:
+        """The guest answers these whatever the kernel is running."""
+        if self._installed:  # Otherwise the kernel would complain in the user's console.
+            self._send(
+                self._client.control_channel,
+                f"{guest_source.package()}_request",
+                {"action": action, **arguments},
+                lambda reply: on_reply(reply["content"]),
+            )
+
+    def _send(
+        self, channel: Any, msg_type: str, content: Content, on_reply: Callable[[Message], None]
+    ) -> None:
+        message = wire.new_message(msg_type, content, self._session)
+        self._waiting[message["header"]["msg_id"]] = on_reply
+        with suppress(ConnectionError):  # A WebSocket was cut. Spyder reconnects by itself.
+            channel.send(message)
+
+    def _on_reply(self, message: Message) -> None:
+        on_reply = self._waiting.pop(message["parent_header"].get("msg_id"), None)
+        if on_reply:
+            on_reply(message)
+
+    def _on_broadcast(self, message: Message) -> None:
+        if message["header"]["msg_type"] == "jk_activity":
+            self.sig_activity.emit(message["content"])

@@ -1,0 +1,54 @@
+"""How an agent on this machine reaches a console's kernel."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from jk_cli import storage
+from jk_cli.errors import StorageError
+from jk_cli.transport.base import Target
+from jk_cli.transport.zeromq import FileTarget
+
+
+class ServerRoute(Target):
+    """Only names a kernel behind a server: Spyder holds the connection."""
+
+    def __init__(self, url: str, kernel_id: str) -> None:
+        self.identity = f"{url} {kernel_id}"
+        self.arguments = ["--server", url, "-f", kernel_id]
+
+
+def _private_path(handler: Any) -> str:
+    name = storage.digest(f"{handler.hostname} {handler.connection_file}")
+    return storage.path("spyder", f"kernel-{name}.json")
+
+
+def _write_private_file(handler: Any) -> str:
+    path, info = _private_path(handler), handler.kernel_client.get_connection_info()
+    try:
+        storage.write_json(
+            path, {name: v.decode() if isinstance(v, bytes) else v for name, v in info.items()}
+        )
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
+
+
+def to_kernel(client: Any) -> Target:
+    """`client` is a console's tab."""
+    if client.is_remote():
+        return ServerRoute(str(client.jupyter_api.server_url), client.kernel_id)
+    handler = client.kernel_handler
+    # Over SSH the file has the other machine's ports, and only Spyder knows the tunnel's.
+    if handler.hostname or not os.path.exists(handler.connection_file):
+        return FileTarget(_write_private_file(handler))
+    return FileTarget(handler.connection_file)
+
+
+def remove_private_file(handler: Any) -> None:
+    path = _private_path(handler)
+    written = storage.read_json(path)
+    # Another console on the same kernel may have put its own tunnel there since.
+    if written and written["shell_port"] == handler.kernel_client.shell_port:
+        storage.remove(path)
