@@ -49,7 +49,8 @@ _no_exit = _refuse("exit() would end the whole session, so jk does not allow it.
 
 def _let_descriptor_output_arrive(streams: list[Any]) -> None:
     """ipykernel forwards what C code and subprocesses print from a thread, a little late."""
-    pipes = [stream._fid for stream in streams if getattr(stream, "watch_fd_thread", None)]
+    forwarders = [(getattr(stream, "watch_fd_thread", None), stream) for stream in streams]
+    pipes = [stream._fid for thread, stream in forwarders if thread and thread.is_alive()]
     deadline = time.monotonic() + 0.5
     while pipes and time.monotonic() < deadline:
         drained = not select.select(pipes, [], [], 0)[0]
