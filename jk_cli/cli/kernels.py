@@ -32,17 +32,17 @@ def run_list(args: Namespace) -> int:
 
 
 def run_create(args: Namespace) -> int:
-    kernel = named.get_or_create(_name(args), kernel=args.kernel)
+    kernel = named.get_or_create(_name(args), kernel=args.kernel, server=args.server)
     return output.done(args, kernel.note or f"Kernel {kernel.name} is running.", **kernel.to_dict())
 
 
 def run_restart(args: Namespace) -> int:
-    kernel = named.restart(_name(args))
+    kernel = named.restart(_name(args), server=args.server)
     return output.done(args, str(kernel.note), **kernel.to_dict())
 
 
 def run_destroy(args: Namespace) -> int:
-    if not named.destroy(_name(args)):
+    if not named.destroy(_name(args), server=args.server):
         raise KernelNotFound(f"No kernel is named {args.name}. `jk list` shows the names.")
     return output.done(args, f"Destroyed kernel {args.name}.", destroyed=[args.name])
 

@@ -6,15 +6,47 @@ from argparse import Namespace
 
 from jk_cli.cli import output
 from jk_cli.cli.session import client_for
+from jk_cli.finding.launcher import server_of
 from jk_cli.operations import sharing
+from jk_cli.operations.commands import quote
+from jk_cli.transport import server
+from jk_cli.transport.base import Target
+from jk_cli.transport.zeromq import FileTarget
+
+TOKEN_NOTE = (
+    "jk reads the server's token from JUPYTER_TOKEN, or a hub's from JUPYTERHUB_API_TOKEN. If it "
+    "is not set, ask me to set it; do not look for it."
+)
+
+
+def _server_note(target: Target) -> str:
+    if isinstance(target, server.ServerTarget):
+        return TOKEN_NOTE
+    found = isinstance(target, FileTarget) and target.path and server_of(target.path)
+    if not found:
+        return ""
+    url, kernel_id = found
+    address = "If I reach the server at another address, as through a tunnel, use that."
+    if url.startswith("/"):
+        url, address = f"https://HOST{url}", "Ask me for HOST, which is in my browser's address."
+    return (
+        "This kernel runs under a Jupyter server. If you are on another machine, choose it like "
+        f"this in every command:\n\njk context --server {quote(url)} -f {quote(kernel_id)}\n\n"
+        f"{address} {TOKEN_NOTE}"
+    )
 
 
 def run_share(args: Namespace) -> int:
     with client_for(args) as client:
-        write = sharing.connection_info if args.info else sharing.prompt
-        text = write(client.target, with_key=args.with_key)
+        target, note = client.target, _server_note(client.target)
+        if args.info:
+            text = sharing.connection_info(target, with_key=args.with_key)
+        else:
+            text = sharing.prompt(target, with_key=args.with_key, notes=[note])
         client.prepare()
-        sharing.mark_shared(client.target, args.label)
+        sharing.mark_shared(target, args.label)
+        if isinstance(target, server.ServerTarget):
+            server.mark_shared(target.kernel_id)
     copied = not args.no_copy and sharing.copy_to_clipboard(text)
     output.done(args, text, text=text, copied=copied)
     if not (args.json or args.no_copy):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from jupyter_core.paths import jupyter_runtime_dir
 
@@ -15,6 +17,9 @@ from jk_cli.operations import shared
 from jk_cli.operations.probing import probe_all
 from jk_cli.transport import connection
 from jk_cli.transport.zeromq import FileTarget
+
+if TYPE_CHECKING:
+    import psutil
 
 
 def _modified(path: str) -> float:
@@ -37,64 +42,54 @@ def connection_files() -> list[str]:
     return sorted(files | {e["path"] for e in shared.entries()}, key=_modified, reverse=True)
 
 
-def _entry(path: str, label: str | None, is_shared: bool) -> Record:
-    entry = Record(
-        path=path,
-        modified=time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(_modified(path))),
-        alive=None,
-        error=None,
-        label=label,
-        shared=is_shared,
-        state=None,
-        executable=None,
-        cwd=None,
-    )
+def _entry(path: str, label: str | None, is_shared: bool, process: psutil.Process | None) -> Record:
+    import psutil
+
+    modified = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(_modified(path)))
+    entry = Record(path=path, modified=modified, alive=None, error=None, label=label)
+    entry.update(shared=is_shared, state=None, executable=None, cwd=None)
+    origin = "VS Code" if re.match("kernel-v[23]", os.path.basename(path)) else None
+    with suppress(psutil.Error):
+        if process and (words := process.cmdline()):
+            entry.update(executable=words[0], cwd=process.cwd())
+            if "spyder_kernels.console" in words:
+                origin = "Spyder console, or its spare"
     try:
         info = connection.load(path)
-        entry["label"] = info.get("jupyter_session") or label or info.get("kernel_name") or None
+        label = info.get("jupyter_session") or label or origin or info.get("kernel_name")
+        entry["label"] = str(label) if label else None
     except KernelClientError as error:
         entry["error"] = str(error)
     return entry
-
-
-def _add_process_facts(entry: Record) -> None:
-    """For a kernel that jk has not used, ask the system instead."""
-    import psutil
-
-    from jk_cli.transport.diagnosis import find_owner
-
-    with suppress(psutil.Error, KernelClientError):
-        owner = find_owner(connection.load(entry.path))
-        if owner:
-            words = owner.process.cmdline()
-            entry.update(executable=words[0], cwd=owner.process.cwd())
-            if "spyder_kernels.console" in words and not entry.shared:
-                entry["label"] = "Spyder console, or its spare"
 
 
 def list_kernels(
     *, probe: bool = False, limit: int = 0, timeout: float | None = None, server: str | None = None
 ) -> list[Record]:
     """The connection files on this machine, newest first; or a Jupyter server's kernels."""
-    limit, seconds = (
-        settings.count(limit, "--limit"),
-        settings.timeout(1 if timeout is None else timeout),
-    )
-    if server:
+    from jk_cli.finding.launcher import processes_of
+    from jk_cli.owned.named import names_by_kernel
+
+    first = slice(settings.count(limit, "--limit") or None)
+    seconds = settings.timeout(1 if timeout is None else timeout)
+    named = {kernel: f"jk --name {name}" for kernel, name in names_by_kernel().items()}
+    if server is not None:
         from jk_cli.transport.server import list_server_kernels
 
-        return [Record(entry) for entry in list_server_kernels(server)][: limit or None]
-    from jk_cli.owned.named import connection_files_by_name
-
+        found = list_server_kernels(server)[first]
+        return [Record(entry, label=named.get(entry["id"], entry["label"])) for entry in found]
     labels = {entry["path"]: entry["label"] for entry in shared.entries()}
-    named = {path: f"jk --name {name}" for name, path in connection_files_by_name().items()}
-    paths = sorted({*connection_files(), *named}, key=_modified, reverse=True)[: limit or None]
-    entries = [_entry(path, labels.get(path) or named.get(path), path in labels) for path in paths]
+    files = {*connection_files(), *filter(os.path.isabs, named)}
+    paths = sorted(files, key=_modified, reverse=True)[first]
+    processes = processes_of(paths)
+    entries = [
+        _entry(path, labels.get(path) or named.get(path), path in labels, processes.get(path))
+        for path in paths
+    ]
     if probe:
         states = probe_all([FileTarget(path) for path in paths], seconds)
         for entry, state in zip(entries, states, strict=True):
-            entry.update({key: state.get(key) for key in ("alive", "state", "executable", "cwd")})
+            entry.update({key: state.get(key) or entry[key] for key in ("executable", "cwd")})
+            entry.update(alive=state.alive, state=state.state)
             entry["error"] = None if state.alive else state.cause
-            if state.alive and not entry.executable:
-                _add_process_facts(entry)
     return entries

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import os
-import time
 
 from jk_cli import settings, storage
 from jk_cli.client.conversation import Deadline, seen_file
@@ -30,21 +29,19 @@ def condition(entry: Entry) -> str:
     return "running" if running else "dead"
 
 
-def create(name: str, spec: str) -> Entry:
+def settings_for(name: str, spec: str) -> Entry:
     idle = settings.text("JK_KERNEL_IDLE_TIMEOUT", "1800")
-    entry: Entry = {
+    return {
         "name": name,
         "spec": spec,
         "idle_timeout": settings.seconds(idle, "JK_KERNEL_IDLE_TIMEOUT", allow_zero=True),
         "startup_code": settings.text("JK_STARTUP_CODE"),
     }
-    return start(entry)
 
 
 def start(like: Entry) -> Entry:
     """Start a kernel with the name and settings of `like`."""
-    fresh = {"folder": registry.new_folder(), "pid": None, "started": None, "ready": False}
-    entry = {**like, **fresh, "created_at": time.strftime("%Y-%m-%dT%H:%M:%S")}
+    entry = registry.new_entry(like)
     try:
         registry.save(entry)  # First, so that the kernel is found even if we are killed now.
         pid = processes.launch(entry["folder"], entry["spec"], not registry.is_in_memory())
@@ -66,16 +63,20 @@ def make_ready(entry: Entry) -> Entry:
     target.identity = registry.identity(entry["name"])
     with Client(target) as client:
         processes.wait_until_ready(client, folder, lambda: condition(entry) == "running")
-        if entry["startup_code"]:
-            result = client.execute(entry["startup_code"], timeout=STARTUP_CODE_SECONDS)
-            if not result.ok:
-                details = "\n".join([*result.traceback, *result.warnings])
-                raise KernelStartError(f"JK_STARTUP_CODE failed; correct or unset it.\n{details}")
+        run_startup_code(client, entry)
         if entry["idle_timeout"]:
             _expire_when_idle(client, entry)
     entry["ready"] = True
     registry.save(entry)
     return entry
+
+
+def run_startup_code(client: Client, entry: Entry) -> None:
+    if entry["startup_code"]:
+        result = client.execute(entry["startup_code"], timeout=STARTUP_CODE_SECONDS)
+        if not result.ok:
+            details = "\n".join([*result.traceback, *result.warnings])
+            raise KernelStartError(f"JK_STARTUP_CODE failed; correct or unset it.\n{details}")
 
 
 def _expire_when_idle(client: Client, entry: Entry) -> None:
@@ -97,6 +98,10 @@ def _discard(entry: Entry) -> None:
 
 def destroy(entry: Entry) -> None:
     processes.end(entry["folder"], entry["pid"], entry["started"])
+    forget(entry)
+
+
+def forget(entry: Entry) -> None:
     registry.delete(entry)
     processes.remove(entry["folder"])
     storage.remove(seen_file(registry.identity(entry["name"])))

@@ -7,6 +7,7 @@ registry that is damaged or deleted loses no kernel.
 from __future__ import annotations
 
 import os
+import time
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -25,6 +26,12 @@ def new_folder() -> str:
     folder = storage.path("kernels", os.urandom(6).hex())
     storage.make_folder(folder)
     return folder
+
+
+def new_entry(like: Entry) -> Entry:
+    """For a kernel about to start, with the name and settings of `like`."""
+    fresh = {"folder": new_folder(), "pid": None, "started": None, "ready": False}
+    return {**like, **fresh, "created_at": time.strftime("%Y-%m-%dT%H:%M:%S")}
 
 
 def connection_file(folder: str) -> str:

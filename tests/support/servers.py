@@ -122,7 +122,7 @@ class Service:
 
 
 class JupyterServer(Service):
-    def __init__(self, *options, base="/some/base/"):
+    def __init__(self, *options, base="/some/base/", ipc=os.name == "posix"):
         super().__init__()
         self.launch(
             build("jupyter-server", SERVER),
@@ -132,7 +132,7 @@ class JupyterServer(Service):
             "--ServerApp.terminals_enabled=False",
             "--KernelRestarter.time_to_dead=0.5",
             # Sockets in files: with ports, two workers' kernels could be given the same ones.
-            *(["--KernelManager.transport=ipc"] if os.name == "posix" else []),
+            *(["--KernelManager.transport=ipc"] if ipc else []),
             *options,
         )
         # It takes another port if ours has gone meanwhile.
@@ -188,25 +188,30 @@ class ServerSession(Session):
         with suppress(OSError):
             self.server.api("DELETE", f"kernels/{self.id}")
 
+    def __enter__(self):
+        return self
 
-def end_kernels(server):
-    for kernel_id in server.kernel_ids():
-        with suppress(OSError):
-            server.api("DELETE", f"kernels/{kernel_id}")
+    def __exit__(self, *exception):
+        self.detach()
+
+
+@contextmanager
+def borrowed_server(monkeypatch):
+    monkeypatch.setenv("JUPYTER_TOKEN", TOKEN)
+    server = shared_server()
+    try:
+        yield server
+    finally:
+        for kernel_id in server.kernel_ids():
+            with suppress(OSError):
+                server.api("DELETE", f"kernels/{kernel_id}")
 
 
 @contextmanager
 def session_behind_a_server(request):
-    request.getfixturevalue("monkeypatch").setenv("JUPYTER_TOKEN", TOKEN)
-    server = shared_server()
-    try:
-        session = ServerSession(server)
-        try:
+    with borrowed_server(request.getfixturevalue("monkeypatch")) as server:
+        with ServerSession(server) as session:
             yield session
-        finally:
-            session.detach()
-    finally:
-        end_kernels(server)
 
 
 class Relay:
@@ -237,8 +242,6 @@ class Relay:
         request = client.recv(65536)
         self.requests.append(request)
         if request.startswith(b"CONNECT "):  # Act as a proxy, though always to our one port.
-            while not self.requests[-1].endswith(b"\r\n\r\n"):
-                self.requests[-1] += client.recv(65536)
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             request = client.recv(65536)
         if (response := self.answer(request)) is not None:
@@ -271,3 +274,55 @@ class Relay:
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
         self.cut()
+
+
+class Gateway(Service):
+    def __init__(self):
+        super().__init__()
+        self.launch(
+            build("jupyterhub", HUB),
+            *("-m", "kernel_gateway", "--KernelGatewayApp.ip=127.0.0.1"),
+            f"--KernelGatewayApp.port={(port := free_port())}",
+            "--KernelGatewayApp.port_retries=0",
+            f"--KernelGatewayApp.auth_token={TOKEN}",
+        )
+        self.url = f"http://127.0.0.1:{port}/"
+        self.wait_for(lambda: self.api("GET", "kernelspecs"))
+
+
+class Hub(Service):
+    """A hub with one user, `ada`, whose server is at `url` once it is started."""
+
+    def __init__(self):
+        super().__init__()
+        self.root = f"http://127.0.0.1:{free_port()}/"
+        self.url = f"{self.root}user/ada/"
+        settings = {
+            "JupyterHub": {
+                "bind_url": self.root,
+                "hub_bind_url": f"http://127.0.0.1:{free_port()}",
+                "authenticator_class": "dummy",
+                "spawner_class": "simple",
+                "api_tokens": {TOKEN: "ada"},
+            },
+            "Authenticator": {"allowed_users": ["ada"]},
+            "ConfigurableHTTPProxy": {"api_url": f"http://127.0.0.1:{free_port()}"},
+            "SimpleLocalProcessSpawner": {"home_dir_template": str(self.home)},
+            "Spawner": {
+                "args": ["--allow-root"],
+                "env_keep": ["PATH", "JUPYTER_PATH", "JUPYTER_RUNTIME_DIR"],
+                "http_timeout": 120,
+            },
+        }
+        config = self.home / "hub.py"
+        config.write_text("".join(f"c.{k}.update({v!r})\n" for k, v in settings.items()))
+        self.launch(build("jupyterhub", HUB), "-m", "jupyterhub", "-f", config)
+        self.wait_for(lambda: self.hub_api("GET", "users/ada"))
+
+    def hub_api(self, method, path):
+        return self.api(method, path, url=f"{self.root}hub/")
+
+    def start_server(self):
+        self.hub_api("POST", "users/ada/server")
+        self.wait_for(lambda: self.hub_api("GET", "users/ada")["server"])
+        self.wait_for(lambda: self.api("GET", "kernelspecs"))
