@@ -1,8 +1,14 @@
 """What stops a request. Each message names the cause and the next step."""
 
+import re
+
 
 class KernelClientError(Exception):
     """The base of all of jk's errors."""
+
+    def __init__(self, message: str) -> None:
+        # A mistyped option can bring a URL, and its token, into any message.
+        super().__init__(re.sub(r"(?i)(token=)[^&\s'\"]+", r"\1...", message))
 
 
 class InvalidRequest(KernelClientError):

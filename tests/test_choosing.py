@@ -114,6 +114,10 @@ def test_bad_arguments(words, cause):
     assert_refused(words.split(), cause)
 
 
+def test_a_token_in_a_mistyped_option_is_not_repeated():
+    assert "s3cret" not in jk("eval", "1", "--sever=http://localhost/?token=s3cret").stderr
+
+
 def test_bad_settings_are_named():
     for name in ("JK_EXECUTION_TIMEOUT", "JK_OUTPUT_CHAR_LIMIT", "JK_STORE_BACKEND"):
         assert name in jk("exec", "--name", "a", "1", env={name: "x"}).stderr

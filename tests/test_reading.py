@@ -149,6 +149,21 @@ def test_describe(session, client):
     )
 
 
+def test_describe_gives_no_value_for_what_it_did_not_read(one_session):
+    one_session.run(TABLE + "groups = df.groupby('site'); credentials = {'first': 'hunter2'}")
+    report = one_session.jk("describe", "groups", "--json").json["result_python"]
+    assert (report["attributes"], "site" in report["properties"]) == ([], True)
+    assert "hunter2" not in one_session.jk("describe", "credentials").stdout
+
+
+def test_context_prefers_what_is_in_use(one_session):
+    one_session.run(TABLE + "first = 1; from os.path import *")
+    one_session.run("globals().update({f'v{n}': n for n in range(100)}); first")
+    report = one_session.jk("context", "--json").json["result_python"]
+    assert [entry["name"] for entry in report["variables"]][:2] == ["df", "first"]
+    assert len(report["variables"]) == 30
+
+
 def test_describe_polars_sparse_and_xarray(one_session):
     one_session.run(
         "import polars as pl, scipy.sparse as sp, xarray as xr\n"

@@ -20,8 +20,13 @@ MAX_COLUMNS = 200
 MAX_MEMBERS = 60
 HEAD_ROWS = 5
 
+# Stands for an attribute that only `__getattr__` knows.
+_COMPUTED = property()
+
 
 def _cell_text(value: Any, secret: bool) -> str:
+    if isinstance(value, float):
+        return repr(float(f"{value:.6g}")) if abs(value) < 1e6 else repr(float(value))
     if isinstance(value, str):
         return MASK if secret else shorten(mask_text(value[:700]), 40)
     return shorten(preview(value, 40) if isinstance(value, (list, dict)) else str(value), 40)
@@ -112,15 +117,20 @@ def _definition(session: Session, value: Any) -> dict[str, Any]:
     return facts if source else {**facts, "doc": inspect.getdoc(value)}
 
 
-def _members(value: Any) -> dict[str, Any]:
+def _members(value: Any, secret: bool) -> dict[str, Any]:
     if isinstance(value, dict):
-        return {"items": summarise({str(k): v for k, v in islice(value.items(), MAX_MEMBERS)}, 80)}
+        items = {
+            k if isinstance(k, str) else preview(k, 40): value[k]
+            for k in islice(value, MAX_MEMBERS)
+        }
+        return {"items": summarise(items, 80, secret)}
     # Properties are named but not read: reading one can run anything.
     attributes, methods, properties = {}, [], []
     for name in (name for name in dir(value) if not name.startswith("_")):
-        member = inspect.getattr_static(value, name, None)
+        member = inspect.getattr_static(value, name, _COMPUTED)
         if inspect.ismemberdescriptor(member):
-            attributes[name] = getattr(value, name, None)
+            with suppress(AttributeError):  # An empty slot.
+                attributes[name] = getattr(value, name)
         elif inspect.isroutine(member) and not hasattr(member, "attrname"):
             methods.append(name)
         elif hasattr(type(member), "__get__"):
@@ -128,7 +138,7 @@ def _members(value: Any) -> dict[str, Any]:
         else:
             attributes[name] = member
     return {
-        "attributes": summarise(dict(islice(attributes.items(), MAX_MEMBERS)), 80),
+        "attributes": summarise(dict(islice(attributes.items(), MAX_MEMBERS)), 80, secret),
         "properties": properties,
         "methods": methods,
     }
@@ -146,5 +156,5 @@ def describe_value(session: Session, name: str, value: Any) -> dict[str, Any]:
     elif inspect.isroutine(value) or isinstance(value, type):
         facts.update(_definition(session, value))
     elif type(value) not in (str, bytes, int, float, bool, list, tuple, set, type(None)):
-        facts.update(_members(value))
+        facts.update(_members(value, is_secret_name(name)))
     return facts

@@ -7,7 +7,7 @@ import re
 MASK = "<masked>"
 
 _NAME = re.compile(
-    r"(?:^|[^a-z])(?:pass(?:word|wd|phrase)?s?|pwd|secrets?|token|credentials?|creds|"
+    r"(?:^|[^a-z])(?:pass(?:word|wd|phrase)?s?|pwd?|secrets?|token|credentials?|creds|"
     r"auth(?:orization)?|cookie|(?:api|access|secret|private|signing|license|account)[_-]?keys?)"
     r"(?:$|[^a-z])|[a-z]_key$|(?:password|apikey|authtoken|secret)$"
 )

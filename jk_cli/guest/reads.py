@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import platform
+import re
 import sys
 import traceback
 import types
@@ -13,6 +14,7 @@ from typing import Any
 
 from .describe import describe_value
 from .figures import open_figures, record_figure
+from .kinds import kind_of
 from .masking import mask_text
 from .recorder import Recorder
 from .session import Session
@@ -115,56 +117,77 @@ def last_error(session: Session, run: Recorder) -> None:
         run.emit("report", None)
         return
     error, frame, summary = found
-    scope = dict(frame.f_locals) if frame else {}
+    scope = {}
     if frame:
         # Of the globals, only those that the failing code mentions are of interest.
-        at_top = frame.f_locals is frame.f_globals
+        scope = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
         known = variables_of(session.shell) if frame.f_globals is session.shell.user_ns else {}
-        mentioned = {name: known[name] for name in frame.f_code.co_names if name in known}
-        scope = mentioned if at_top else {**scope, **mentioned, **scope}
+        for name in frame.f_code.co_names:
+            if name in known:
+                scope.setdefault(name, known[name])
     shown = [item for item in scope.items() if not issubclass(type(item[1]), types.ModuleType)]
     lines = mask_text("\n".join(format_error(session.shell, error))).splitlines()
     in_frame = summarise(dict(shown[:FRAME_VARIABLES]), 80)
     run.emit("report", {**summary, "traceback": lines, "variables": in_frame})
 
 
+def _is_imported(name: str, value: Any) -> bool:
+    defined = issubclass(type(value), (type, types.FunctionType, types.BuiltinFunctionType))
+    return defined and value.__module__ != "__main__" and value.__name__ == name
+
+
+def _version(package: str) -> str | None:
+    # Not `getattr`: a module's own `__getattr__` can warn, or import.
+    for module in (package, f"{package}._version"):
+        version = getattr(sys.modules.get(module), "__dict__", {}).get("__version__")
+        if isinstance(version, str):
+            return version
+    return None
+
+
 def _libraries(namespace: dict[str, Any]) -> dict[str, Any]:
-    """The versions of the packages that the user's names come from, and their aliases."""
+    """The packages that the user's names come from, with their versions and modules' names."""
     libraries: dict[str, Any] = {}
     standard = os.path.dirname(os.__file__)
     for alias, value in namespace.items():
         is_module = issubclass(type(value), types.ModuleType)
-        defined = issubclass(type(value), (type, types.FunctionType))
-        origin = vars(value).get("__name__") if is_module else None
-        origin = origin or (value if defined else type(value)).__module__
-        package = str(origin).partition(".")[0]
-        attributes = getattr(sys.modules.get(package), "__dict__", {})
-        file = str(attributes.get("__file__") or standard)
-        if is_module or "-packages" in file or not file.startswith(standard):
-            version = attributes.get("__version__")
-            version = version if isinstance(version, str) else None
+        owner = value if _is_imported(alias, value) else type(value)
+        origin = str(vars(value).get("__name__") if is_module else owner.__module__)
+        package = origin.partition(".")[0]
+        file = str(getattr(sys.modules.get(package), "__dict__", {}).get("__file__") or standard)
+        is_standard = file.startswith(standard) and "-packages" not in file
+        if is_module or not is_standard:
+            version = None if is_standard else _version(package)
             names = libraries.setdefault(package, {"version": version, "names": {}})["names"]
             if is_module:
                 names[alias] = origin
     return libraries
 
 
+def _most_relevant(visible: dict[str, Any], recent_code: str) -> dict[str, Any]:
+    """Those that recent cells mention, then data, then the newest; in the order of creation."""
+    words = set(re.findall(r"\w+", recent_code))
+    ranked = sorted(visible, key=lambda name: (name in words, bool(kind_of(type(visible[name])))))
+    chosen = set(ranked[-CONTEXT_VARIABLES:])
+    return {name: value for name, value in visible.items() if name in chosen}
+
+
 def context(session: Session, run: Recorder) -> None:
-    visible = _visible(session, include_private=False)
-    newest = dict(list(visible.items())[-CONTEXT_VARIABLES:])
+    everything = _visible(session, include_private=False).items()
+    visible = {name: value for name, value in everything if not _is_imported(name, value)}
+    cells = _cells(session, CONTEXT_CELLS, 160)
+    shown = _most_relevant(visible, " ".join(cell["code"] for cell in cells))
     error = _last_error(session)
-    status = session.status()
-    if session.current_run is run:
-        status = {"state": "idle", "running": None}
+    status = {"state": "idle", "running": None} if session.current_run is run else session.status()
     report = {
         **status,
         "python": platform.python_version(),
         "executable": sys.executable,
         "cwd": os.getcwd(),
         "libraries": _libraries(variables_of(session.shell)),
-        "variables": summarise(newest, 60),
-        "variables_left_out": len(visible) - len(newest),
-        "cells": _cells(session, CONTEXT_CELLS, 160),
+        "variables": summarise(shown, 60),
+        "variables_left_out": len(visible) - len(shown),
+        "cells": cells,
         "last_error": error and {**error[2], "evalue": shorten(error[2]["evalue"], 200)},
         "open_figures": len(open_figures()),
     }

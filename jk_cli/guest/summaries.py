@@ -142,7 +142,7 @@ def _first_items(value: Any, kind: str) -> Iterator[Any]:
     if kind == "series":
         yield from getattr(value, "iloc", value)[:8].to_list()
     elif kind == "array":
-        yield from value.flat[:8].ravel() if value.size else ()
+        yield from (value.flat[index] for index in range(min(value.size, 8)))
     elif str(value.device) == "cpu" and not value.is_sparse and value.numel():
         row = value.detach()[(0,) * (value.dim() - 1)] if value.dim() else value.detach()[None]
         yield from row[:8].tolist()
@@ -183,7 +183,7 @@ def _facts(value: Any, width: int, secret: bool) -> dict[str, Any]:
     return facts
 
 
-def summarise(variables: dict[str, Any], width: int) -> list[dict[str, Any]]:
+def summarise(variables: dict[str, Any], width: int, secret: bool = False) -> list[dict[str, Any]]:
     """Describe each variable. One that raises or is slow spoils only its own entry."""
     slow_ones: Counter[int] = Counter()
 
@@ -197,7 +197,7 @@ def summarise(variables: dict[str, Any], width: int) -> list[dict[str, Any]]:
         name, value = item
         if slow_ones[id(type(value))] >= 3:
             return entry(item, {"repr": "<repr is slow>"})
-        return entry(item, _facts(value, width, is_secret_name(name)))
+        return entry(item, _facts(value, width, secret or is_secret_name(name)))
 
     def spoiled(item: tuple[str, Any], reason: str) -> dict[str, Any]:
         slow_ones[id(type(item[1]))] += reason == "is slow" and not isinstance(item[1], SIZED)

@@ -44,6 +44,11 @@ def _perform(connections: Connections, call: Call, begin: Callable[[GuestRun], N
             raise
         call.collector.died(str(error))
     except ConnectionLost:
+        if call.op == "exec" and not call.can_be_awaited:
+            raise ConnectionLost(
+                "The connection was cut, and the code may have run or still be running. Check "
+                "with `jk status` before sending it again."
+            ) from None
         if run is None or not (run.sent or call.result.started):
             raise
         _resume(connections, call, run)

@@ -125,7 +125,7 @@ def context(facts: Facts) -> list[str]:
         lines.append("Imported: " + ", ".join(_library(*i) for i in facts["libraries"].items()))
     lines += ["Variables:", *_indent(variables(facts["variables"]))]
     if facts["variables_left_out"]:
-        lines.append(f"  and {facts['variables_left_out']:,} older ones: see `jk vars`")
+        lines.append(f"  and {facts['variables_left_out']:,} more: see `jk vars`")
     lines += ["Recent cells:", *_indent(cells(facts["cells"]))]
     failure = facts["last_error"]
     if failure:

@@ -46,6 +46,7 @@ class KernelInfo(BaseModel):
     connection_file: str | None
     state: str = Field(description="idle, busy, debugging, starting, expired, dead, unreachable")
     alive: bool
+    server: str | None = None
     created: bool = False
     note: str | None = None
 
