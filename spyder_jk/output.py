@@ -62,8 +62,7 @@ class _Ends(Transcript):
 
 class Output(Collector):
     def __init__(self, run: Run) -> None:
-        # Under the run's own id, our image files would overwrite those that the agent is reading.
-        super().__init__(f"{run.id}-pane", KEPT_CHARS, None)
+        super().__init__(run.id, KEPT_CHARS, None)
         self.transcript = self._ends = _Ends()
         self._run = run
         self._unfinished = ""

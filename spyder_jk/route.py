@@ -11,14 +11,6 @@ from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
 
 
-class ServerRoute(Target):
-    """Only names a kernel behind a server: Spyder holds the connection."""
-
-    def __init__(self, url: str, kernel_id: str) -> None:
-        self.identity = f"{url} {kernel_id}"
-        self.arguments = ["--server", url, "-f", kernel_id]
-
-
 def _private_path(handler: Any) -> str:
     name = storage.digest(f"{handler.hostname} {handler.connection_file}")
     return storage.path("spyder", f"kernel-{name}.json")
@@ -38,7 +30,11 @@ def _write_private_file(handler: Any) -> str:
 def to_kernel(client: Any) -> Target:
     """`client` is a console's tab."""
     if client.is_remote():
-        return ServerRoute(str(client.jupyter_api.server_url), client.kernel_id)
+        from jk_cli.transport.server import ServerTarget
+        from jk_cli.transport.web import Server
+
+        url = str(client.jupyter_api.server_url).rstrip("/") + "/"
+        return ServerTarget(Server(url, ""), client.kernel_id)
     handler = client.kernel_handler
     # Over SSH the file has the other machine's ports, and only Spyder knows the tunnel's.
     if handler.hostname or not os.path.exists(handler.connection_file):

@@ -16,7 +16,7 @@ from spyder_jk.console import Console
 _SSH_NOTE = "The kernel runs on another machine, through an SSH tunnel: its files are not local."
 _TOKEN_NOTE = (
     "The kernel runs on a server, so jk needs that server's token in JUPYTER_TOKEN. If it is not "
-    'set, tell me: Spyder\'s "Copy connection info with key" gives it to me.'
+    'set, do not look for it: ask me to get it from Spyder\'s "Copy connection info with key".'
 )
 
 
@@ -33,8 +33,8 @@ def _check_ready(client: Any) -> None:
         raise InvalidRequest("This console is still starting. Try again in a moment.")
 
 
-def _server_info(client: Any, kernel_id: str, with_key: bool) -> str:
-    lines = [f"Server: {client.jupyter_api.server_url}", f"Kernel: {kernel_id}"]
+def _server_info(client: Any, with_key: bool) -> str:
+    lines = [f"Server: {client.jupyter_api.server_url}", f"Kernel: {client.kernel_id}"]
     if with_key:
         lines += [
             f"JUPYTER_TOKEN={client.jupyter_api.manager.api_token}",
@@ -53,7 +53,7 @@ def share(client: Any, console: Console | None, kind: str, notes: Sequence[str])
         where = _TOKEN_NOTE if client.is_remote() else _SSH_NOTE if handler.hostname else ""
         text = sharing.prompt(target, notes=[where, *notes])
     elif client.is_remote():
-        text = _server_info(client, client.kernel_id, with_key=kind == "key")
+        text = _server_info(client, with_key=kind == "key")
     else:
         text = sharing.connection_info(target, with_key=kind == "key")
     sharing.mark_shared(target, f"Spyder: {client.get_name()}")
