@@ -25,6 +25,7 @@ def test_reads_and_eval_leave_no_trace(session, client, home):
     session.run(
         "import sys, matplotlib.pyplot as plt; plt.figure(); plt.figure(); plt.figure(1); 7"
     )
+    session.run("odd = type('Odd', (), {'__repr__': lambda self: [][0]})()")
     session.run("x = [1, 2]; 1 / 0", status="error")
     before = session.value(STATE)
     assert len(client.eval_expression("plt.figure().gca().plot(x) and 1").images) == 1
@@ -33,7 +34,7 @@ def test_reads_and_eval_leave_no_trace(session, client, home):
     assert client.try_code("z = 1; plt.close('all')").ok
     for read in (client.list_variables, client.get_context, client.get_history, client.get_plots):
         assert read().ok
-    assert client.get_variable("x").ok
+    assert "IndexError" in client.get_variable("odd").stderr
     assert client.describe("x").ok
     assert client.export("x", home / "x.json").ok
     assert session.value(STATE) == before

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bdb
 import builtins
 import contextvars
 import getpass
@@ -15,6 +16,7 @@ from typing import Any, Callable, Iterator, NoReturn
 from weakref import WeakSet
 
 from .recorder import Recorder
+from .tracebacks import format_error
 
 Broadcast = Callable[[str, "dict[str, Any]"], None]
 
@@ -59,6 +61,28 @@ def _let_descriptor_output_arrive(streams: list[Any]) -> None:
             return
 
 
+def _forbid_interaction(undo: ExitStack, shell: Any) -> None:
+    patch(undo, shell, "ask_exit", _no_exit)
+    patch(undo, shell, "debugger", _no_debugger)
+    patch(undo, sys, "breakpointhook", _no_debugger)
+    patch(undo, bdb.Bdb, "set_trace", _no_debugger)
+    patch(undo, sys, "stdin", io.StringIO())
+    if "pdb" in sys.modules:
+        patch(undo, sys.modules["pdb"], "set_trace", _no_debugger)
+    if hasattr(shell, "kernel"):
+        # For the length of a cell, ipykernel puts these in place of `input` and `getpass`.
+        patch(undo, shell.kernel, "raw_input", _no_input)
+        patch(undo, shell.kernel, "getpass", _no_input)
+
+
+def _report_shown_errors(shell: Any, run: Recorder) -> None:
+    """`%run`, Spyder's `%runfile` and a failing `repr` show a traceback and carry on."""
+    while run.shown_errors:  # Emptied, since a traceback keeps its frames' variables alive.
+        error = run.shown_errors.pop(0)
+        run.write("stderr", "\n".join(format_error(shell, error)) + "\n")
+        run.warn(f"A {type(error).__name__} was shown on stderr, but did not fail the cell.")
+
+
 @contextmanager
 def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> Iterator[ExitStack]:
     """Divert output to `run`, except that of the user's own threads and tasks."""
@@ -101,6 +125,12 @@ def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> It
         text = data.get("text/plain", "") if isinstance(data, dict) else data
         run.write("stdout", text.rstrip("\n") + "\n")
 
+    def show_error(exc_tuple: Any = None, *_: Any, **__: Any) -> None:
+        given = exc_tuple[1] if isinstance(exc_tuple, tuple) else None
+        error = given or sys.exc_info()[1] or getattr(sys, "last_value", None)  # The last: `%tb`.
+        if error is not None:
+            run.shown_errors.append(error)
+
     active = True
     with ExitStack() as undo:
         undo.callback(_current.reset, _current.set(run))
@@ -115,21 +145,15 @@ def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> It
         undo.callback(shell.hooks.__setitem__, "show_in_pager", shell.hooks["show_in_pager"])
         shell.hooks["show_in_pager"] = page
         patch(undo, shell, "set_next_input", page)
-        patch(undo, shell, "ask_exit", _no_exit)
-        patch(undo, shell, "debugger", _no_debugger)
-        patch(undo, sys, "breakpointhook", _no_debugger)
-        patch(undo, sys, "stdin", io.StringIO())
+        for name in ("showtraceback", "showsyntaxerror", "showindentationerror"):
+            divert(shell, name, show_error)
         divert(builtins, "input", _no_input)
         divert(getpass, "getpass", _no_input)
-        if "pdb" in sys.modules:
-            patch(undo, sys.modules["pdb"], "set_trace", _no_debugger)
-        if hasattr(shell, "kernel"):
-            # For the length of a cell, ipykernel puts these in place of the two above.
-            patch(undo, shell.kernel, "raw_input", _no_input)
-            patch(undo, shell.kernel, "getpass", _no_input)
+        _forbid_interaction(undo, shell)
         try:
             yield undo
         finally:
             _let_descriptor_output_arrive(streams)
+            _report_shown_errors(shell, run)
             active = False  # The code may have kept a reference to a diverted function.
             _agent_threads.update(set(threading.enumerate()) - threads_before)

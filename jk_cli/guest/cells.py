@@ -12,7 +12,7 @@ from .changes import Receipt
 from .figures import borrowed_figures
 from .recorder import Recorder
 from .session import Session
-from .tracebacks import format_error, record_error, remember_source
+from .tracebacks import record_error, remember_source
 from .values import record_value
 
 _LAST_RESULTS = ("_", "__", "___")
@@ -50,7 +50,6 @@ async def execute(
     shell = session.shell
     numbered = store_history and not silent and bool(code.strip())
     count = shell.execution_count if numbered else None
-    shown: list[BaseException] = []
 
     def show_result(value: Any) -> None:
         if value is None or ends_quietly(shell, code):
@@ -62,12 +61,6 @@ async def execute(
             _store_output(shell, count, value)
             if len(content["data"].get("text/plain", "")) < _BROADCAST_CHARS:
                 session.broadcast("execute_result", content)
-
-    def show_error(exc_tuple: Any = None, *args: Any, **kwargs: Any) -> None:
-        given = exc_tuple[1] if isinstance(exc_tuple, tuple) else None
-        error = given or sys.exc_info()[1] or getattr(sys, "last_value", None)  # The last: `%tb`.
-        if error is not None:
-            shown.append(error)
 
     receipt = Receipt(shell, code)
     run.outcome["execution_count"] = count
@@ -82,26 +75,24 @@ async def execute(
                 # IPython 9 would file this output under the user's next cell.
                 undo.callback(shell.history_manager.outputs.pop, shell.execution_count, None)
             patch(undo, shell.display_trap, "hook", show_result)
-            patch(undo, shell, "showtraceback", show_error)
-            patch(undo, shell, "showsyntaxerror", show_error)
-            patch(undo, shell, "showindentationerror", show_error)
             patch(undo, shell, "_format_exception_for_storage", _error_for_history)
             patch(undo, shell, "ast_node_interactivity", "last_expr")
             with run.interruptible():
                 reply = await session.run_cell(code, silent, numbered)
-        if reply["status"] != "ok":
-            named = [error for error in shown if type(error).__name__ == reply["ename"]]
-            if named or shown:
-                failure = (named or shown)[-1]
-                shown.remove(failure)
-                record_error(shell, run, failure)
-            else:
-                run.fail(reply["ename"], reply["evalue"])
-        for error in shown:  # `%run` and `%runfile` show a failure and carry on.
-            run.write("stderr", "\n".join(format_error(shell, error)) + "\n")
+            if reply["status"] != "ok":
+                _record_failure(shell, run, reply)
     finally:
-        shown.clear()  # A traceback keeps its frames' variables alive.
         run.outcome["changes"] = receipt.changes()
+
+
+def _record_failure(shell: Any, run: Recorder, reply: dict[str, Any]) -> None:
+    if run.shown_errors:
+        named = [error for error in run.shown_errors if type(error).__name__ == reply["ename"]]
+        failure = (named or run.shown_errors)[-1]
+        run.shown_errors[:] = [error for error in run.shown_errors if error is not failure]
+        record_error(shell, run, failure)
+    else:
+        run.fail(reply["ename"], reply["evalue"])
 
 
 def _error_for_history(error: BaseException) -> dict[str, Any]:

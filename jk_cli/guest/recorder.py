@@ -24,6 +24,8 @@ class Recorder:
     def __init__(self, sink: Callable[[bytes], object]) -> None:
         self.sink = sink
         self.outcome: dict[str, Any] = {"status": "ok", "warnings": []}
+        # What IPython has been asked to show a traceback for.
+        self.shown_errors: list[BaseException] = []
         self.stop_requested = False
         self._interruptible = False
 

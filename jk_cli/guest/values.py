@@ -11,6 +11,7 @@ import base64
 import datetime
 import math
 import sys
+import threading
 from collections import deque
 from typing import Any
 
@@ -102,7 +103,9 @@ def record_value(shell: Any, run: Recorder, value: Any, count: int | None = None
         whole_text = False
         if str(error):
             run.warn(f"result_python is null because {error}.")
-    format_object = _plain_form if whole_text else shell.display_formatter.format
+    # Beside a running cell, rich forms could draw its figure, or send it their errors.
+    aside = threading.current_thread() is not threading.main_thread()
+    format_object = _plain_form if whole_text or aside else shell.display_formatter.format
     data, metadata = format_object(value)
     content: dict[str, Any] = {"data": data, "metadata": metadata, "execution_count": count}
     if data:
@@ -113,5 +116,5 @@ def record_value(shell: Any, run: Recorder, value: Any, count: int | None = None
 def _plain_form(value: Any) -> tuple[dict[str, str], dict[str, Any]]:
     try:
         return {"text/plain": repr(value)}, {}
-    except ValueError:
-        return {"text/plain": "<holds an integer with more digits than Python will print>"}, {}
+    except ValueError as error:  # Such as an integer with more digits than Python will print.
+        return {"text/plain": f"<repr raised ValueError: {error}>"}, {}
