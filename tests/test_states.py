@@ -2,6 +2,7 @@
 
 import json
 import socket
+from itertools import count
 
 import psutil
 import pytest
@@ -198,3 +199,29 @@ def test_a_killed_client_leaves_the_kernel_usable(session):
     finish(agent)
     gate.open()
     assert session.jk("eval", "done").stdout == "1\n"
+
+
+def test_a_breakpoint_of_jupyterlabs_debugger(one_session):
+    user, numbers = one_session.user, count(1)
+
+    def debugger(command, **arguments):
+        content = {"type": "request", "seq": next(numbers), "command": command}
+        user.control_channel.send(
+            user.session.msg("debug_request", {**content, "arguments": arguments})
+        )
+        return user.get_control_msg(timeout=60)["content"].get("body")
+
+    code = "def f(n):\n    return n\nx = 41\nf(7)"
+    one_session.jk("share", "--no-copy")
+    debugger("initialize", adapterID="python", pathFormat="path")
+    debugger("attach")
+    source = {"path": debugger("dumpCell", code=code)["sourcePath"]}
+    debugger("setBreakpoints", source=source, breakpoints=[{"line": 2}])
+    debugger("configurationDone")
+    cell = user.execute(code)
+    eventually(lambda: one_session.jk("status", "--json").json["state"] == "debugging")
+    assert "x: int = 41" in one_session.jk("vars", "--timeout", "20").stdout
+    assert "in f: return n" in one_session.jk("status").stdout.splitlines()[-1]
+    assert one_session.jk("get", "n").stdout == "7\n"
+    debugger("continue", threadId=1)
+    assert one_session.reply(cell)["status"] == "ok"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import inspect
 import threading
 import time
+from types import FrameType
 from typing import Any, Dict
 
 from .service import Service
@@ -75,8 +76,12 @@ class KernelSession(Session):
         # During a top-level `await`, the signal is noticed only once the event loop wakes.
         self.kernel.io_loop.add_callback(lambda: None)
 
-    def paused_by_front_end(self) -> bool:
-        return bool(getattr(getattr(self.kernel, "debugger", None), "stopped_threads", None))
+    def paused_frame(self) -> FrameType | None:
+        if not getattr(getattr(self.kernel, "debugger", None), "stopped_threads", None):
+            return super().paused_frame()
+        # The debugger of JupyterLab and VS Code waits in frames of its own, inside the user's.
+        own = [frame for frame in self._frames() if "pydev" in frame.f_code.co_filename]
+        return own[-1].f_back if own else None
 
 
 _service: Service | None = None

@@ -47,9 +47,6 @@ class Session:
         """Tell the user's front end about the agent's work."""
         raise NotImplementedError
 
-    def paused_by_front_end(self) -> bool:
-        return False
-
     def interrupt(self) -> None:
         # Only the main thread: the protocol's interrupt also hits the user's subprocesses.
         if sys.platform == "win32":
@@ -136,5 +133,4 @@ class Session:
             "seconds": round(time.monotonic() - started, 1),
             "stack": self._stack(paused),
         }
-        debugging = paused is not None or self.paused_by_front_end()
-        return {"state": "debugging" if debugging else "busy", "running": running}
+        return {"state": "debugging" if paused else "busy", "running": running}
