@@ -12,6 +12,8 @@ from spyder_jk.entries import RUNS_CODE, Entry, Notice, Reads, Run
 from spyder_jk.guest_link import Content, GuestLink
 
 POLL_MS = 100
+# How much output is taken in before the window gets a turn.
+SLICE_CHARS = 1 << 16
 _COMMANDS = {"error": "history --error"}
 
 
@@ -24,6 +26,9 @@ class _Reader:
         self.run, self.output = run, Output(run)
         self.offset = 0
         self.asked = False
+        # What has come and is not yet taken in, and the outcome that follows it.
+        self.events = ""
+        self.outcome: Content | None = None
 
 
 class Activity(QObject):
@@ -81,7 +86,7 @@ class Activity(QObject):
             self._timer.stop()
 
     def _ask(self, reader: _Reader) -> None:
-        if not reader.asked:
+        if not (reader.asked or reader.events):
             reader.asked = True
             take = partial(self._take, reader)
             self._link().ask("progress", take, id=reader.run.id, offset=reader.offset)
@@ -96,14 +101,24 @@ class Activity(QObject):
             del self._readers[run.id]
             self._changed(run)
             return
-        if progress["events"]:
-            reader.offset += len(progress["events"])
-            reader.output.take(progress["events"])
+        reader.offset += len(progress["events"])
+        reader.events, reader.outcome = reader.events + progress["events"], progress["outcome"]
+        self._take_slice(reader)
+
+    def _take_slice(self, reader: _Reader) -> None:
+        run = reader.run
+        if run.id not in self._readers:
+            return
+        if reader.events:
+            reader.output.take(reader.events[:SLICE_CHARS])
+            reader.events = reader.events[SLICE_CHARS:]
             self._changed(run)
-        if progress["outcome"]:
-            reader.output.finish(progress["outcome"])
+        if reader.events:
+            QTimer.singleShot(1, partial(self._take_slice, reader))
+        elif reader.outcome:
+            reader.output.finish(reader.outcome)
             del self._readers[run.id]
-            self._end(run, progress["outcome"])
+            self._end(run, reader.outcome)
 
     def resume(self) -> None:
         """Ask again after a new connection, since replies on the old one are lost."""

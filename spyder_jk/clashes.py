@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from qtpy.QtCore import Qt
@@ -10,22 +11,17 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QAction, QMessageBox, QShortcut, QWidget
 
 
-def _rivals(action: QAction, window: QWidget) -> Iterator[str]:
-    keys = action.shortcut()
-    if keys.isEmpty():
-        return
-    # An action's keys work wherever it has been added, and plugins own their actions.
-    for other in window.findChildren(QAction):
-        if other is not action and keys in other.shortcuts():
-            yield _describe(other, other.text().replace("&", ""))
-    for other in window.findChildren(QShortcut):
-        if other.key() == keys:
-            yield _describe(other, "a shortcut")
-
-
-def _describe(rival: Any, name: str) -> str:
-    package = type(rival.parent()).__module__.partition(".")[0]
-    return f'"{name}" of {package.replace("_", "-")}'
+def _rivals(action: QAction, registered: Sequence[Any]) -> list[str]:
+    keys, rivals = action.shortcut(), []
+    for entry in registered:
+        other = entry.qobject
+        if keys.isEmpty() or other is action or not isinstance(other, (QAction, QShortcut)):
+            continue
+        with suppress(RuntimeError):  # Spyder's list outlives the widgets in it.
+            if keys == (other.shortcut() if isinstance(other, QAction) else other.key()):
+                package = type(other.parent()).__module__.partition(".")[0].replace("_", "-")
+                rivals.append(f'"{entry.name}" of {package}')
+    return list(dict.fromkeys(rivals))
 
 
 class ClashWarning:
@@ -34,12 +30,13 @@ class ClashWarning:
         self._explained: list[str] = []
         self._box: QMessageBox | None = None
 
-    def check(self) -> None:
+    def check(self, registered: Sequence[Any]) -> None:
+        """`registered` is Spyder's list of shortcuts."""
         clashes = [
             f'{action.shortcut().toString(QKeySequence.NativeText)} is both "{action.text()}" '
             f"of spyder-jk and {rival}."
             for action in self._actions
-            for rival in dict.fromkeys(_rivals(action, self._window))
+            for rival in _rivals(action, registered)
         ]
         if clashes == self._explained:
             return

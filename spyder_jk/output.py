@@ -14,7 +14,7 @@ from spyder_jk.entries import Run
 KEPT_CHARS = 10_000
 KEPT_DISPLAYS = 50
 # Parsing a longer event in one go would freeze the window.
-EVENT_CHARS = 16 << 20
+EVENT_CHARS = 8 << 20
 
 
 class _Ends(Transcript):
@@ -65,7 +65,7 @@ class Output(Collector):
         super().__init__(run.id, KEPT_CHARS, None)
         self.transcript = self._ends = _Ends()
         self._run = run
-        self._unfinished = ""
+        self._unfinished: list[str] = []
         self._skipping = False
 
     def add(self, kind: str, payload: Any) -> None:
@@ -76,12 +76,15 @@ class Output(Collector):
         if self._skipping:
             _, newline, events = events.partition("\n")
             self._skipping = not newline
-        whole, newline, self._unfinished = (self._unfinished + events).rpartition("\n")
-        if len(self._unfinished) > EVENT_CHARS:
-            self._unfinished, self._skipping = "", True
+        whole, newline, rest = events.rpartition("\n")
+        if newline:
+            self.add_events("".join([*self._unfinished, whole, newline]))
+            self._unfinished = []
+            self._show()
+        self._unfinished.append(rest)
+        if sum(map(len, self._unfinished)) > EVENT_CHARS:
+            self._unfinished, self._skipping = [], True
             self.warn("A very large result is not shown here.")
-        self.add_events(whole + newline)
-        self._show()
 
     def finish(self, outcome: dict[str, Any]) -> None:
         run = self._run

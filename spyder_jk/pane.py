@@ -100,6 +100,8 @@ class AgentPane(PluginMainWidget):
             self._pages.setCurrentWidget(self.feed)
             self.feed.show_entries(self._console.activity.entries)
             return
+        if not self._lesson:  # Spyder has not set the keys yet.
+            return
         if self._empty is None:
             title = "Work with a coding agent"
             self._empty = EmptyMessageWidget(self, text=title, description=self._lesson)

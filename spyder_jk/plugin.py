@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QIcon, QKeySequence
+from spyder.api.config.decorators import on_conf_change
 from spyder.api.fonts import SpyderFontType
 from spyder.api.plugin_registration.decorators import on_plugin_available, on_plugin_teardown
 from spyder.api.plugins import Plugins, SpyderDockablePlugin
@@ -83,7 +84,7 @@ class AgentPlugin(SpyderDockablePlugin):
             ]
         ]
         self._clashes = ClashWarning(self.main, [self._share, self._locate])
-        self._clash_timer = QTimer(self, singleShot=True, interval=500, timeout=self._clashes.check)
+        self._clash_timer = QTimer(self, singleShot=True, interval=500, timeout=self._check_keys)
         pane = self.get_widget()
         pane.sig_share_requested.connect(partial(copier.share, "prompt"))
         pane.sig_insert_requested.connect(self._insert_in_editor)
@@ -113,6 +114,10 @@ class AgentPlugin(SpyderDockablePlugin):
         self.get_widget().set_style(
             self.get_font(SpyderFontType.Monospace), self.get_color_scheme()
         )
+
+    @on_conf_change(section="appearance", option="selected")
+    def on_colour_scheme_change(self, _name: str) -> None:
+        self.update_font()
 
     @on_plugin_available(plugin=Plugins.IPythonConsole)
     def on_consoles_available(self) -> None:
@@ -226,6 +231,10 @@ class AgentPlugin(SpyderDockablePlugin):
     def _on_new_shortcuts(self) -> None:
         self.get_widget().teach(self._keys(), self.get_conf("first_press") == "prompt")
         self._clash_timer.start()  # Other plugins may set their keys after this signal.
+
+    def _check_keys(self) -> None:
+        if shortcuts := self.get_plugin(Plugins.Shortcuts, error=False):
+            self._clashes.check(shortcuts.get_shortcut_data())
 
     def apply_conf(self, options_set: set[str], notify: bool = True) -> None:
         super().apply_conf(options_set, notify)

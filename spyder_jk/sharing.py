@@ -25,11 +25,12 @@ def _check_ready(client: Any) -> None:
         raise InvalidRequest("There is no console to share. Open one from the Consoles menu.")
     handler = client.kernel_handler
     state = handler.connection_state if handler else None
+    if state in (State.SpyderKernelReady, State.IpykernelReady):
+        return
     if client.error_text or state in (State.Error, State.Closed):
         raise InvalidRequest("This console has no kernel to share. Open a new console.")
     # An external kernel that is busy does not answer Spyder, but jk may be able to read it.
-    is_external = handler and handler.kernel_manager is None
-    if not is_external and state not in (State.SpyderKernelReady, State.IpykernelReady):
+    if handler is None or handler.kernel_manager is not None:
         raise InvalidRequest("This console is still starting. Try again in a moment.")
 
 

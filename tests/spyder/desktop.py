@@ -157,7 +157,8 @@ class Spyder:
         until(self.console_text, lambda text: text.count("In [") > prompts)
 
     def click(self, place):
-        self._xdotool("mousemove", *self.ask(place), "click", 1)
+        # The pointer leaves again, or a tooltip might cover the place of the next click.
+        self._xdotool("mousemove", *self.ask(place), "click", 1, "mousemove", 700, 5)
 
     def clipboard(self):
         return self._run("xclip", "-selection", "clipboard", "-o").stdout
@@ -172,8 +173,11 @@ class Spyder:
 
     def share(self):
         """Press the keys twice. Returns an agent who has been given the prompt."""
-        prompt, message = self.copy_with("ctrl+alt+k", times=2)
-        assert message.startswith("Copied the agent prompt.")
+        # On a stalled machine, Spyder may see the presses more than two seconds apart.
+        prompt, _ = until(
+            lambda: self.copy_with("ctrl+alt+k", times=2),
+            lambda copied: copied[1].startswith("Copied the agent prompt."),
+        )
         return Agent(prompt)
 
     def start_cell(self, code):
