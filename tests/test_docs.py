@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from jk_cli.cli import parser
-from support.environments import ROOT
+from support.environments import ROOT, need_program
 from support.shell import JK, process_environment
 
 PAGES = [*sorted(ROOT.glob("docs/*.md")), ROOT / "resources" / "SKILL.md"]
@@ -29,6 +29,9 @@ def examples(page):
     "page", [p for p in PAGES if examples(p) and p.name not in RUN_ELSEWHERE], ids=lambda p: p.name
 )
 def test_examples(one_session, page):
+    for program in ("curl", "openssl"):
+        if program in page.read_text():
+            need_program(program)
     one_session.run("import pandas as pd; df = pd.DataFrame({'a': [1, None]})")
     one_session.jk("share", "--no-copy")
     shutil.copy(one_session.file, "kernel.json")

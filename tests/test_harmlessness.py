@@ -176,12 +176,14 @@ def test_nothing_interactive_can_block_or_end_the_session(session, client):
 
 def test_unusual_names_and_settings(session, client):
     session.run(
+        "import os, tempfile; os.chdir(tempfile.mkdtemp()); os.rmdir(os.getcwd())\n"
         "%xmode Minimal\nshell = get_ipython(); shell.ast_node_interactivity = 'none'\n"
         "shell.display_formatter.active_types = ['text/html']\n"
         "exec = eval = print = len = type = list = json = sys = compile = get_ipython = 0; 1;"
     )
     assert client.execute("2 + 2").result_python == 4
     assert client.eval_expression("len").result_python == 0
+    assert client.get_context().ok
     assert {
         "name": "print",
         "type": "builtins.int",

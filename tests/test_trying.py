@@ -8,7 +8,7 @@ from support.sessions import Gate
 from support.shell import eventually, finish
 
 SETUP = """
-import numpy as np, pandas as pd, matplotlib.pyplot as plt, random
+import numpy as np, pandas as pd, matplotlib.pyplot as plt, random, wsgiref.util
 df = pd.DataFrame({"x": [1, None, 3]}); limit = 1; calls = 0; untouched = 0
 class Cleaner:
     def clean(self, table):
@@ -43,6 +43,7 @@ def test_it_reports_what_exec_would_and_changes_nothing(session, trial):
     }
     assert session.value("len(df), calls, limit, plt.get_fignums()") == (3, 0, 1, [])
     assert trial("import asyncio\n%time y = 2\nawait asyncio.sleep(0, y)").result_python == 2
+    assert trial("wsgiref.util.is_hop_by_hop('te')").result_python is True
     assert "table.dropna(inplace=True)" in "".join(trial("cleaner.clean(3)").traceback)
 
 

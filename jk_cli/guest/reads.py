@@ -17,7 +17,7 @@ from .figures import open_figures, record_figure
 from .kinds import kind_of
 from .masking import mask_text
 from .recorder import Recorder
-from .session import Session
+from .session import Session, working_folder
 from .summaries import shorten, summarise, variables_of
 from .tracebacks import format_error, is_machinery, message_of
 from .values import record_value
@@ -183,7 +183,7 @@ def context(session: Session, run: Recorder) -> None:
         **status,
         "python": platform.python_version(),
         "executable": sys.executable,
-        "cwd": os.getcwd(),
+        "cwd": working_folder(),
         "libraries": _libraries(variables_of(session.shell)),
         "variables": summarise(shown, 60),
         "variables_left_out": len(visible) - len(shown),

@@ -16,7 +16,7 @@ from .capture import capture
 from .figures import borrowed_figures
 from .recorder import Refusal
 from .runs import Run, Runs
-from .session import Session
+from .session import Session, working_folder
 from .tracebacks import record_error
 
 Request = Dict[str, Any]
@@ -171,7 +171,7 @@ class Service:
             **self.session.status(),
             "pid": os.getpid(),
             "executable": sys.executable,
-            "cwd": os.getcwd(),
+            "cwd": working_folder(),
             "idle_seconds": time.monotonic() - self.session.last_active,
         }
 

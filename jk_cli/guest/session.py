@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bdb
 import linecache
+import os
 import signal
 import sys
 import threading
@@ -21,6 +22,13 @@ IMAGE_TYPES = ("image/png", "image/jpeg", "image/svg+xml")
 REMEMBERED_CELLS = 1000
 REMEMBERED_PLOTS = 10
 STACK_FRAMES = 8
+
+
+def working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:  # It has been deleted.
+        return None
 
 
 class Session:

@@ -17,7 +17,8 @@ import tempfile
 import threading
 import time
 import warnings
-from types import CodeType
+from itertools import accumulate
+from types import CodeType, ModuleType
 from typing import IO, Any, Callable, NamedTuple
 
 from . import bootstrap, trial_child
@@ -100,6 +101,16 @@ def _names_read_by(source: str) -> set[str]:
     return names | set(re.findall(hidden, source))
 
 
+def _submodules_named_by(source: str, needed: dict[str, Any]) -> list[ModuleType]:
+    """After `import xml.dom`, the variable is only `xml`; the child must import the rest too."""
+    found = []
+    for first, *rest in (name.split(".") for name in re.findall(r"\w+(?:\.\w+)+", source)):
+        if isinstance(needed.get(first), ModuleType):
+            paths = accumulate([needed[first].__name__, *rest], lambda a, b: f"{a}.{b}")
+            found += [sys.modules[path] for path in paths if path in sys.modules]
+    return found
+
+
 def _start_on_copies(
     shell: Any, run: Recorder, code: str, variables: dict[str, Any], cloudpickle_source: str
 ) -> _Child:
@@ -113,7 +124,7 @@ def _start_on_copies(
                 return marshal.loads, (marshal.dumps(value),)
             return super().reducer_override(value)
 
-    def dump(values: dict[str, Any], file: IO[bytes]) -> None:
+    def dump(values: object, file: IO[bytes]) -> None:
         pickler = Pickler(file)
         # The copies of the user's functions must see the child's namespace as their globals.
         pickler.globals_ref[id(shell.user_global_ns)] = trial_child.ChildNamespace()
@@ -121,7 +132,7 @@ def _start_on_copies(
 
     def why_not(name: str) -> str | None:
         try:
-            dump({name: needed[name]}, io.BytesIO())
+            dump(needed[name], io.BytesIO())
         except Exception as error:
             return f"`{name}` ({error})"
         return None
@@ -135,7 +146,7 @@ def _start_on_copies(
         pickle.dump((sys.path, code, cells, dict(cell_files)), file)
         try:
             with run.interruptible():
-                dump(needed, file)
+                dump((_submodules_named_by(code, needed), needed), file)
         except Exception as error:
             culprits = ", ".join(filter(None, map(why_not, needed))) or str(error)
             raise Refusal(

@@ -66,7 +66,9 @@ def run_on_copies(load: Callable[..., object], package: str, sources: dict[str, 
     linecache.cache.update(cells)
     warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
     _namespace = shell.user_ns
-    _namespace.update(pickle.load(sys.stdin.buffer))
+    _, variables = pickle.load(sys.stdin.buffer)
+    _namespace.update(variables)
+    del variables  # Or `del` in the code would free nothing.
     _run(shell, code)
 
 
