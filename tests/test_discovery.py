@@ -47,6 +47,14 @@ def test_each_kernel_is_named_as_its_user_knows_it(start_session, home):
     assert "study.ipynb" in jk("kernels").stdout
 
 
+def test_sharing_can_be_stopped_without_the_kernel(one_session):
+    one_session.jk("share", "--no-copy")
+    one_session.kill()
+    assert listed()[str(one_session.file)]["shared"]
+    assert one_session.jk("share", "--stop").stdout == "This session is no longer shared.\n"
+    assert not listed()[str(one_session.file)]["shared"]
+
+
 def test_probing_tells_idle_busy_and_dead_apart_and_disturbs_nobody(start_session):
     idle, busy, dead = start_session(), start_session(), start_session(transport="ipc", ip="d")
     dead.kill()

@@ -123,6 +123,8 @@ def test_a_kernel_is_chosen_by_notebook_or_id_and_never_guessed(server):
         assert pid()["result_python"] == b.pid
         a.jk("share", "--no-copy")
         assert "several kernels" in pid()["error"]
+        assert b.jk("share", "--stop").returncode == 0
+        assert pid()["result_python"] == a.pid
 
 
 def test_the_token_in_a_url_is_used_and_goes_nowhere_else(remote, home, monkeypatch):
@@ -168,8 +170,18 @@ def test_the_servers_rate_limit_loses_no_output(remote):
     with remote.connect() as client:
         result = client.execute("for n in range(20_000): print(n, 'x' * 300, flush=True)")
         assert result.stdout == "".join(f"{n} {'x' * 300}\n" for n in range(20_000))
-        with pytest.raises(jk_cli.InvalidRequest, match="10 MB"):
-            client.execute("#" + "é" * 2_000_000)
+
+
+def test_code_that_a_server_cannot_carry_is_refused(remote):
+    with remote.connect() as client:
+        for code, cause in [
+            ("#" + "€" * 3_900_000, "10 MB"),
+            ("x = '\udc80'", "not valid Unicode"),
+        ]:
+            with pytest.raises(jk_cli.InvalidRequest, match=cause):
+                client.execute(code)
+        assert client.eval_expression("'é€😀', '\\udc80'").result_python == ("é€😀", "\udc80")
+        assert [entry.op for entry in client.get_log().result_python] == ["eval"]
 
 
 def test_the_users_widgets_do_not_disturb_us(remote):
@@ -231,6 +243,15 @@ def test_a_failed_start_leaves_nothing(server, monkeypatch, home):
     with pytest.raises(jk_cli.KernelStartError, match="ZeroDivisionError"):
         jk_cli.get_or_create("far", server=server.url)
     assert (server.kernel_ids(), list((home / "jk" / "kernels").iterdir())) == (set(), [])
+
+
+def test_a_kernel_that_exits_at_once(monkeypatch):
+    monkeypatch.setenv("JUPYTER_TOKEN", TOKEN)
+    with JupyterServer("--MappingKernelManager.kernel_info_timeout=5") as server:
+        server.add_kernelspec("broken", [sys.executable, "-c", "pass"])
+        with pytest.raises(jk_cli.KernelStartError, match="log says why"):
+            jk_cli.get_or_create("far", kernel="broken", server=server.url)
+        assert (server.kernel_ids(), jk_cli.list_named()) == (set(), [])
 
 
 def test_a_name_means_one_place(server):

@@ -10,7 +10,7 @@ import trustme
 
 import jk_cli
 from support.servers import TOKEN, JupyterServer, Relay, ServerSession, session_behind_a_server
-from support.sessions import Gate, kill_tree
+from support.sessions import Gate, Session, kill_tree
 from support.shell import eventually, finish, jk, start_jk
 
 COUNT = "runs = globals().get('runs', 0) + 1; print('before')"
@@ -141,6 +141,18 @@ def test_a_proxy_is_used_except_for_this_machine(remote, relay, monkeypatch):
     assert all(base64.b64encode(b"me:p@ss") in request for request in relay.requests)
 
 
+def test_a_busy_kernel_that_has_never_had_a_client(remote):
+    kernel_id = remote.server.api("POST", "kernels", {})["id"]
+    user = Session(remote.server.runtime / f"kernel-{kernel_id}.json")
+    user.attach()
+    with user.busy():
+        done = jk("eval", "1", "--timeout", "2", "--server", remote.server.url, "-f", kernel_id)
+    user.detach()
+    assert done.returncode == 2
+    assert "busy since before its first client" in done.stderr
+    assert jk("eval", "1", "--server", remote.server.url, "-f", kernel_id).stdout == "1\n"
+
+
 def test_a_restart_between_calls_is_announced(remote):
     with remote.connect() as client:
         assert client.execute("x = 1").ok
@@ -176,6 +188,7 @@ def test_a_dropped_connection_is_resumed_and_the_code_runs_once(remote, relay, f
     eventually(lambda: any(b"Upgrade:" in r for r in relay.requests[connections:]), 90)
     gate.open()
     result = finish(process).json
+    assert result["ok"], result
     assert (result["stdout"], result["result_python"]) == ("before\nafter\n", 1)
     assert remote.value("runs") == 1
 
@@ -194,9 +207,13 @@ def test_wait_collects_a_run_after_an_outage(remote, relay):
     assert remote.value("runs") == 1
 
 
-def test_an_open_client_reconnects_by_itself(remote, relay):
+@pytest.mark.parametrize("fault", ["cut", "mute"])
+def test_an_open_client_reconnects_by_itself(remote, relay, fault):
     with jk_cli.connect(remote.id, server=relay.url) as client:
         assert client.execute("x = 1").ok
-        relay.cut()
+        with client.conversation(30) as conversation:
+            getattr(relay, fault)()
+            if fault == "mute":  # As if it had then been left alone for an hour.
+                conversation.transport._heard_at -= 3600
         result = client.eval_expression("x")
     assert (result.result_python, result.warnings) == (1, [])

@@ -45,9 +45,8 @@ def test_the_recipe_in_the_manual(one_session, home):
             eventually(lambda: listens(port))
             script = f'ssh() {{ {ssh} -F {home}/ssh_config "$@"; }}\nPATH={Path(JK).parent}:$PATH\n'
             with open("log.txt", "w") as log:  # Not a pipe, which the tunnel would hold open.
-                done = subprocess.run(
-                    ["bash", "-ec", script + recipe], env=process_environment(), stdout=log
-                )
+                environment = process_environment(TMPDIR=str(home))
+                done = subprocess.run(["bash", "-ec", script + recipe], env=environment, stdout=log)
             assert done.returncode == 0
             assert json.loads((home / "gpu-box.json").read_text())["transport"] == "ipc"
             assert jk("eval", "-f", "gpu-box.json", "x * 7").stdout == "42\n"

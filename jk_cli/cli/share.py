@@ -7,7 +7,7 @@ from argparse import Namespace
 from jk_cli.cli import output
 from jk_cli.cli.session import client_for
 from jk_cli.finding.launcher import server_of
-from jk_cli.operations import sharing
+from jk_cli.operations import shared, sharing
 from jk_cli.operations.commands import quote
 from jk_cli.transport import server
 from jk_cli.transport.base import Target
@@ -36,8 +36,18 @@ def _server_note(target: Target) -> str:
     )
 
 
+def _stop(args: Namespace, target: Target) -> int:
+    if isinstance(target, server.ServerTarget):
+        server.unmark_shared(target.kernel_id)
+    elif isinstance(target, FileTarget) and target.path:
+        shared.remove(target.path)
+    return output.done(args, "This session is no longer shared.")
+
+
 def run_share(args: Namespace) -> int:
     with client_for(args) as client:
+        if args.stop:
+            return _stop(args, client.target)
         target, note = client.target, _server_note(client.target)
         if args.info:
             text = sharing.connection_info(target, with_key=args.with_key)

@@ -45,8 +45,12 @@ class OnServer:
         try:
             registry.save(entry)
             return self.make_ready(entry)
-        except BaseException:
+        except BaseException as error:
             self.destroy(entry)
+            if isinstance(error, (KernelDead, KernelUnreachable)):
+                raise KernelStartError(
+                    f"The kernel did not come up; the server's log says why. {error}"
+                ) from None
             raise
 
     def _launch(self, spec: str) -> str:

@@ -31,6 +31,8 @@ except ImportError:
 SILENCE_SECONDS = 2
 SILENT_ROUNDS = 5
 ATTACH_SECONDS = 3
+# A connection left unused for longer may have died unseen, as when a laptop sleeps.
+STALE_SECONDS = 60
 # Tornado's default. It hangs up on a longer message.
 MAX_MESSAGE_BYTES = 10 << 20
 
@@ -44,6 +46,7 @@ class WebSocketTransport(Transport):
         self._server, self._id, self._instance = server, kernel_id, instance
         self._path, self._session = f"kernels/{kernel_id}", wire.new_id()
         self._silence, self._silent_rounds, self._attached = 0.0, 0, False
+        self._heard_at = time.time()  # The monotonic clock stops during sleep.
         # Its check of UTF-8 is in pure Python, and decoding checks that anyway.
         self._socket = websocket.WebSocket(skip_utf8_validation=True)
         try:
@@ -129,7 +132,13 @@ class WebSocketTransport(Transport):
         self.send(channel, wire.new_message("kernel_info_request", {}, self._session))
 
     def send(self, channel: str, message: Message) -> None:
-        data = json.dumps({**message, "channel": channel}).encode()
+        try:
+            data = json.dumps({**message, "channel": channel}, ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:  # The server would change it, or hang up.
+            raise InvalidRequest(
+                f"The code has {error.object[error.start]!a}, which is not valid Unicode. "
+                "Write it as an escape."
+            ) from None
         if len(data) > MAX_MESSAGE_BYTES:
             raise InvalidRequest(
                 f"The code is over the {MAX_MESSAGE_BYTES >> 20} MB that a server takes in one "
@@ -151,6 +160,7 @@ class WebSocketTransport(Transport):
         except _BROKEN:
             raise self._lost() from None
         self._silence, self._silent_rounds, self._attached = 0, 0, True
+        self._heard_at = time.time()
         if opcode == websocket.ABNF.OPCODE_CLOSE:
             raise self._lost()
         if opcode != websocket.ABNF.OPCODE_TEXT:  # Binary frames are the buffers of widgets.
@@ -173,6 +183,8 @@ class WebSocketTransport(Transport):
                 raise self._dead()
 
     def receive(self, seconds: float) -> Message | None:
+        if not seconds and time.time() - self._heard_at > STALE_SECONDS:
+            raise self._lost()  # The client is checking it before reuse, and will open another.
         deadline = time.monotonic() + seconds
         while (message := self._read(max(deadline - time.monotonic(), 0))) == {}:
             pass

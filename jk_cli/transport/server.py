@@ -44,6 +44,10 @@ def mark_shared(kernel_id: str) -> None:
         storage.create(marker).close()
 
 
+def unmark_shared(kernel_id: str) -> None:
+    storage.remove(_shared_marker(kernel_id))
+
+
 def _local_time(stamp: object) -> str:
     with suppress(ValueError):
         moment = datetime.fromisoformat(str(stamp).replace("Z", "+00:00"))

@@ -258,9 +258,9 @@ class Relay:
                         (server if source is client else client).sendall(data)
 
     def cut(self):
-        while self._open:
+        for client in list(self._open):  # Not the one with which jk at once comes back.
             with suppress(OSError):
-                self._open.pop().shutdown(socket.SHUT_RDWR)
+                client.shutdown(socket.SHUT_RDWR)
 
     def mute(self):
         """The open connections lose everything from now on, and neither end is told."""
