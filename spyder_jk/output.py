@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import groupby
 from typing import Any
 
@@ -15,6 +16,13 @@ KEPT_CHARS = 10_000
 KEPT_DISPLAYS = 50
 # Parsing a longer event in one go would freeze the window.
 EVENT_CHARS = 8 << 20
+
+_WRITES_IN_A_ROW = re.compile(r'^(\["std(?:out|err)",").*\n(?:\1.*\n)+', re.MULTILINE)
+
+
+def _join_writes(lines: str) -> str:
+    """A list for each write would set off the garbage collector, which is slow in Spyder."""
+    return _WRITES_IN_A_ROW.sub(lambda row: row[0].replace(f'"]\n{row[1]}', ""), lines)
 
 
 class _Ends(Transcript):
@@ -78,7 +86,7 @@ class Output(Collector):
             self._skipping = not newline
         whole, newline, rest = events.rpartition("\n")
         if newline:
-            self.add_events("".join([*self._unfinished, whole, newline]))
+            self.add_events(_join_writes("".join([*self._unfinished, whole, newline])))
             self._unfinished = []
             self._show()
         self._unfinished.append(rest)

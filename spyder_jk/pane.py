@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 import qtawesome
@@ -25,6 +26,7 @@ class AgentPane(PluginMainWidget):
     sig_share_requested = Signal()
     sig_insert_requested = Signal(str)
     sig_message = Signal(str)
+    _sig_save_failed = Signal(str)
 
     def __init__(self, name: str, plugin: Any, parent: QWidget | None = None) -> None:
         super().__init__(name, plugin, parent)
@@ -38,6 +40,7 @@ class AgentPane(PluginMainWidget):
         layout = QVBoxLayout()
         layout.addWidget(self._pages)
         self.setLayout(layout)
+        self._sig_save_failed.connect(self._on_save_failed)
 
     def get_title(self) -> str:
         return "Agent"
@@ -137,17 +140,22 @@ class AgentPane(PluginMainWidget):
             self._console.activity.clear()
 
     def _on_save(self) -> None:
-        from jk_cli.operations.log_formats import as_notebook
-
         console, start = self._console, str(Path(getcwd_or_home(), "agent.ipynb"))
         path, _ = getsavefilename(self, "Save as a notebook", start, "Notebooks (*.ipynb)")
-        if not (path and console):
-            return
-        notebook = as_notebook([run.as_journal_entry() for run in console.activity.runs()])
+        if path and console:
+            entries = [run.as_journal_entry() for run in console.activity.runs()]
+            # Thousands of cells take seconds.
+            Thread(target=self._write_notebook, args=(Path(path), entries)).start()
+
+    def _write_notebook(self, path: Path, entries: list[dict[str, Any]]) -> None:
+        from jk_cli.operations.log_formats import as_notebook
+
         try:
-            Path(path).write_text(notebook, "utf-8", "backslashreplace")
+            path.write_text(as_notebook(entries), "utf-8", "backslashreplace")
         except OSError as error:
-            reason = html.escape(f"{path} could not be written: {error.strerror}.")
-            QMessageBox.critical(self, "Save as a notebook", f"<p>{reason}</p>")
+            self._sig_save_failed.emit(f"{path} could not be written: {error.strerror}.")
         else:
             self.sig_message.emit(f"Saved {path}")
+
+    def _on_save_failed(self, reason: str) -> None:
+        QMessageBox.critical(self, "Save as a notebook", f"<p>{html.escape(reason)}</p>")
