@@ -27,7 +27,7 @@ def connection_file(spyder):
     return spyder.ask("consoles.get_current_client().connection_file")
 
 
-def read_during_the_first_cell(spyder):
+def read_during_the_first_cell(spyder, warning=""):
     """Nothing is shared until the cell runs, so only the plugin can have prepared the kernel."""
     begun, go = spyder.home / "begun", spyder.home / "go"
     begun.unlink(missing_ok=True)
@@ -36,7 +36,9 @@ def read_during_the_first_cell(spyder):
     until(begun.exists)
     spyder.focus("shell()._control")
     agent = spyder.share()
-    assert "'half way'" in agent.run("get", "progress")
+    answer = agent.run("get", "progress")
+    assert "'half way'" in answer
+    assert warning in answer
     assert "Running: the user's cell" in agent.run("context")
     go.touch()
     spyder.wait("at_prompt()")
@@ -68,7 +70,7 @@ def test_a_busy_kernel_can_be_read_from_its_first_cell_and_after_restarts(spyder
     crashing.communicate()
     until(spyder.status, "Restarted: share again")
     until(spyder.pane_text, "the kernel ended")
-    assert "has restarted since the last jk call" in agent.run("vars")
+    agent = read_during_the_first_cell(spyder, "has restarted since the last jk call")
     agent.run("exec", "print('after', 'the crash')")
     until(spyder.pane_text, "after the crash")
 

@@ -12,7 +12,7 @@ from spyder_jk.folding import fold
 def shown(*events, size=1 << 16):
     run = Run("id", "exec", "code")
     collected = output.Output(run)
-    lines = "".join(json.dumps(event) + "\n" for event in events)
+    lines = "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
     for start in range(0, len(lines), size):
         collected.take(lines[start : start + size])
     collected.finish({"status": "ok"})
@@ -31,6 +31,12 @@ def test_output_is_the_same_wherever_it_is_split(size):
         ("stderr", "oh\n"),
         ("stdout", "no newline\n"),
     ]
+
+
+def test_writes_in_a_row_keep_their_text_and_channel():
+    awkward = ['"]\n["stdout","', "\\", '"', "é\n"]
+    events = [[channel, text] for channel in ("stderr", "stdout") for text in awkward]
+    assert shown(*events) == [("stderr", "".join(awkward)), ("stdout", "".join(awkward))]
 
 
 def test_cleared_and_updated_output_ends_as_in_a_notebook():

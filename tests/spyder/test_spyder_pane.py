@@ -20,6 +20,14 @@ def colour_of(spyder, text):
     )
 
 
+def save_as(spyder, path):
+    spyder.click("middle(button('Save as a notebook'))")
+    spyder.wait("windows(QtWidgets.QFileDialog)")
+    spyder.focus("windows(QtWidgets.QFileDialog)[0].findChild(QtWidgets.QLineEdit)")
+    spyder.ask(f"w.setText({str(path)!r})")
+    spyder.press("Return")
+
+
 @pytest.mark.parametrize(("binding", "theme"), [("pyqt5", {}), ("pyqt6", LIGHT)], ids=["5", "6"])
 def test_the_pane_shows_the_agents_work(spyder, home, theme):
     script = home / "script.py"
@@ -80,11 +88,7 @@ def test_the_pane_shows_the_agents_work(spyder, home, theme):
     assert "[image:" not in spyder.pane_text()
 
     spyder.show_pane()
-    spyder.click("middle(button('Save as a notebook'))")
-    spyder.wait("windows(QtWidgets.QFileDialog)")
-    spyder.focus("windows(QtWidgets.QFileDialog)[0].findChild(QtWidgets.QLineEdit)")
-    spyder.ask(f"w.setText({str(home / 'saved.ipynb')!r})")
-    spyder.press("Return")
+    save_as(spyder, home / "saved.ipynb")
     spyder.wait("messages", f"Saved {home / 'saved.ipynb'}")
     notebook = nbformat.read(home / "saved.ipynb", 4)
     nbformat.validate(notebook)
@@ -92,6 +96,13 @@ def test_the_pane_shows_the_agents_work(spyder, home, theme):
     assert (notebook.cells[0].source, notebook.cells[0].outputs[0].text) == (code, f"{MARKUP}\n")
     assert notebook.cells[3].outputs[0].ename == "ZeroDivisionError"
     assert notebook.cells[-1].outputs[0].data["image/png"].startswith("iVBOR")
+
+    (home / "broken.ipynb").symlink_to(home / "missing" / "file")
+    save_as(spyder, home / "broken.ipynb")
+    (box,) = spyder.wait("[box.text() for box in windows(QtWidgets.QMessageBox)]")
+    assert "could not be written" in box
+    spyder.ask("windows(QtWidgets.QMessageBox)[0].accept()")
+    spyder.focus("pane.feed")
 
     spyder.click("middle(button('Clear'))")
     until(spyder.pane_text, "then paste into your coding agent")
