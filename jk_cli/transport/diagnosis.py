@@ -56,7 +56,7 @@ def has_ended(pid: int, host: str) -> bool:
         return True
 
 
-def _sandbox() -> str | None:
+def sandbox_name() -> str | None:
     if os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
         return "Codex's sandbox"
     if os.environ.get("SANDBOX_RUNTIME"):
@@ -77,7 +77,7 @@ def sandboxed(name: str) -> Sandboxed:
 def explain_refusal(info: Connection) -> KernelClientError:
     """ZeroMQ hides why it could not connect, so ask the system."""
     where = connection.address(info, "shell")
-    sandbox = _sandbox()
+    sandbox = sandbox_name()
     if sandbox:
         return sandboxed(sandbox)
     try:

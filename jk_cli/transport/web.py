@@ -148,7 +148,7 @@ class Server:
                 f"The TLS certificate of {self.url} cannot be verified ({error.verify_message}), "
                 "so nothing was sent. For a private authority, set SSL_CERT_FILE to its PEM file."
             )
-        if sandbox := diagnosis._sandbox():
+        if sandbox := diagnosis.sandbox_name():
             return diagnosis.sandboxed(sandbox)
         if isinstance(error, ConnectionRefusedError) and not by_proxy:
             return KernelUnreachable(
