@@ -1,13 +1,10 @@
-"""The cases where cost could grow: much data, much output, a busy kernel, stale files."""
+"""The cases where cost could grow: much data, much output, a busy kernel."""
 
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from jupyter_client.connect import write_connection_file
-from jupyter_core.paths import jupyter_runtime_dir
 from timing import JK, command, heading, in_turns, peak_megabytes, row
 
 import jk_cli
@@ -34,7 +31,7 @@ def output():
 def many_variables():
     bare, full = (jk_cli.get_or_create(name).client for name in ("bare", "full"))
     kinds = "[n, str(n), [n], {'n': n}, np.ones(3), pd.DataFrame({'a': [n]})][n % 6]"
-    fill = f"import numpy as np, pandas as pd\nfor n in range({{}}): globals()[f'v{{{{n}}}}'] = "
+    fill = "import numpy as np, pandas as pd\nfor n in range({}): globals()[f'v{{n}}'] = "
     full.execute(fill.format(1000) + kinds)
     without, with_them = in_turns([lambda: bare.execute("1"), lambda: full.execute("1")], 100)
     row("What 1,000 variables add to `exec`", f"{with_them - without:.1f} ms")
@@ -70,11 +67,6 @@ def busy_kernel():
 
 
 def set_up():
-    jk_cli.wipe()
-    os.makedirs(jupyter_runtime_dir(), exist_ok=True)
-    for number in range(100):
-        write_connection_file(f"{jupyter_runtime_dir()}/kernel-{number}.json", key=b"key")
-    timed("`jk kernels --probe`, 100 stale files", command(JK, "kernels", "--probe"))
     command(JK, "setup", "ipython")()
     (startup,) = Path.home().glob(".ipython/*/startup/*jk*")
     probe = (

@@ -17,8 +17,8 @@ from jk_cli.setup.edits import Edit, plan
 
 # The Find and Read commands. None of them runs code of the caller's.
 APPROVABLE = ("kernels", "status", "context", "vars", "get", "describe", "history", "plots", "log")
-# Codex hides the rest of the environment from its servers.
-_FORWARDED = ["JK_RUNTIME_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTER_TOKEN", "JUPYTERHUB_API_TOKEN"]
+# Codex hides the rest of the environment from its servers. Tokens are left for the user to add.
+_FORWARDED = ["JK_RUNTIME_DIR", "JUPYTER_RUNTIME_DIR"]
 
 
 class Wish(NamedTuple):
