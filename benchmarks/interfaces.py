@@ -18,7 +18,8 @@ import numpy as np, pandas as pd, matplotlib.pyplot as plt
 df = pd.DataFrame(np.random.rand({scale} * 100_000, 8)).assign(site="north")
 small, x = df.head({scale} * 1000), 41
 for n in range({scale} * 7):
-    globals().update({{f"t{{n}}": df[[0, 1]], f"a{{n}}": np.ones(9999), f"d{{n}}": {{"n": [n]}}, f"s{{n}}": "text"}})
+    globals().update({{f"t{{n}}": df[[0, 1]], f"a{{n}}": np.ones(9999)}})
+    globals().update({{f"d{{n}}": {{"n": [n]}}, f"s{{n}}": "text"}})
 plt.plot(small[0]);
 """
 

@@ -41,7 +41,9 @@ def main(names):
             try:
                 subprocess.run([python, script], env=environment, cwd=home, check=True)
             finally:
-                subprocess.run([python, "-m", "jk_cli", "wipe"], env=environment, stdout=-3)
+                subprocess.run(
+                    [python, "-m", "jk_cli", "wipe"], env=environment, capture_output=True
+                )
 
 
 if __name__ == "__main__":

@@ -196,7 +196,8 @@ def test_the_users_background_thread_keeps_its_own_output(session, client):
     client.execute("pass")
     cell = session.user.execute(
         "import threading\nask, told = threading.Event(), threading.Event()\n"
-        "threading.Thread(target=lambda: (ask.wait(), print('mine', flush=True), told.set())).start()"
+        "def speak(): ask.wait(); print('mine', flush=True); told.set()\n"
+        "threading.Thread(target=speak).start()"
     )
     session.reply(cell)
     assert client.execute("ask.set(); told.wait(); print('agent')").stdout == "agent\n"

@@ -89,15 +89,14 @@ def test_the_schema_with_schemathesis(http, home):
         "@schemathesis.hook\n"
         "def before_call(context, case, kwargs):\n"
         "    body = case.body if isinstance(case.body, dict) else {}\n"
-        "    if isinstance(body.get('code'), str) and len(body['code']) < 1000:\n"
+        "    if isinstance(body.get('code'), str):\n"
         "        body['code'] = '1'\n"
         "    if isinstance(body.get('replacement_codes'), list):\n"
-        "        body['replacement_codes'] = [\n"
-        "            '1' if isinstance(c, str) and len(c) < 1000 else c for c in body['replacement_codes']\n"
-        "        ]\n"
+        "        body['replacement_codes'] = ['1'] * len(body['replacement_codes'])\n"
     )
     (home / "schemathesis.toml").write_text('[parameters]\n"path.name" = "a"\n')
-    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance"
+    checks += ",response_schema_conformance,unsupported_method,ignored_auth"
     command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
     command += ["run", f"{http.base_url}/openapi.json", "--checks", checks, "--seed", "1"]
     command += ["--phases", "fuzzing", "--max-examples", "8", "--suppress-health-check", "all"]

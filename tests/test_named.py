@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -117,7 +118,7 @@ def test_a_dead_kernel_is_replaced_only_by_exec_which_says_so():
 def test_a_reused_pid_is_left_alone(home):
     kernel = jk_cli.get_or_create("a")
     psutil.Process(kernel.pid).kill()
-    with psutil.Popen([sys.executable, "-c", "input()"], stdin=-1) as stranger:
+    with psutil.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as stranger:
         record = Path(kernel.connection_file).with_name("record.json")
         record.write_text(json.dumps({**json.loads(record.read_text()), "pid": stranger.pid}))
         assert jk_cli.wipe() == ["a"]
@@ -125,7 +126,9 @@ def test_a_reused_pid_is_left_alone(home):
         stranger.kill()
 
 
-@pytest.mark.parametrize("damage", ["", '{"version": 1, "kern', "[]", '{"kernels": {"a": 3}}', None])
+@pytest.mark.parametrize(
+    "damage", ["", '{"version": 1, "kern', "[]", '{"kernels": {"a": 3}}', None]
+)
 def test_a_damaged_registry_loses_no_kernel(home, damage):
     jk_cli.execute(jk_cli.get_or_create("a"), "x = 41")
     registry = home / "jk" / "registry.json"

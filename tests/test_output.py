@@ -71,7 +71,11 @@ def test_a_value_over_the_cap_is_null_and_whole_in_the_file(one_session):
     "code", ["print('x' * 10 ** 8)", "'x' * 10 ** 8", "for _ in range(10 ** 5): print('x' * 999)"]
 )
 def test_100_mb_of_output_takes_less_memory_than_that(one_session, home, code):
-    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=-3, check=True); print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    measure = (
+        "import resource, subprocess, sys\n"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     command = [sys.executable, "-c", measure, JK, "exec", "--json", *one_session.arguments, code]
     peak = int(subprocess.check_output(command)) * (1 if sys.platform == "darwin" else 1024)
     assert peak < 100e6

@@ -134,7 +134,8 @@ def test_vars_past_the_cap_lists_fewer_and_says_so(one_session):
 def test_describe(session, client):
     session.run(TABLE + "array = np.array([1, 3, np.nan])")
     session.run(
-        "class Model:\n    size = 3\n    @property\n    def costly(self): 1 / 0\n    def fit(self, x=1): ..."
+        "class Model:\n    size = 3\n    @property\n    def costly(self): 1 / 0\n"
+        "    def fit(self, x=1): ..."
     )
     session.run("model = Model()")
     site, t, _ = client.describe("df").result_python["columns"]
