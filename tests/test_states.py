@@ -69,6 +69,12 @@ def test_a_restart_is_announced_once(local_session):
     assert "restarted" in local_session.jk("eval", "1").stderr
 
 
+def test_a_restart_is_announced_when_the_very_first_call_caused_it(one_session):
+    assert one_session.jk("exec", "import os; os._exit(1)").returncode == 1
+    one_session.restart()
+    assert "restarted" in one_session.jk("eval", "1").stderr
+
+
 def test_a_wrong_key_is_named(local_session):
     stale = altered_copy(local_session, key="wrong")
     status = jk("status", "-f", stale, "--json").json

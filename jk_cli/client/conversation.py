@@ -45,7 +45,7 @@ class Conversation:
         self._seen_file = seen_file(target.identity)
         self._seen = storage.read_json(self._seen_file)
         self.transport = target.open(seconds, may_be_starting=not (self._seen or probing))
-        self._session = wire.new_id()
+        self._session, self._probing = wire.new_id(), probing
         self.instance: str | None = None
         self.info: dict[str, Any] = {}
         # The guest's last hello, if it is installed.
@@ -139,6 +139,8 @@ class Conversation:
         session = reply["header"].get("session")
         # R echoes our session where ipykernel gives its own.
         self.instance = session if session != self._session else f"process {self.transport.pid}"
+        if not (self.was_seen or self._probing):
+            self.has_restarted()  # Notes it now, in case this very call ends the kernel.
         self.guest = reply["content"].get("jk")
         self.info = self.info if self.guest else reply["content"]
         if self.guest and reply["channel"] == "shell":

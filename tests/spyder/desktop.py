@@ -20,7 +20,7 @@ INSIDE = Path(__file__).with_name("inside.py")
 _SCIENCE = ["pandas", "matplotlib"]
 # Editable, so that a cached environment runs the present source.
 _REQUIREMENTS = {
-    "pyqt5": ["-e", f"{ROOT}[spyder,remote]", *_SCIENCE],
+    "pyqt5": ["-e", f"{ROOT}[spyder]", *_SCIENCE],
     "pyqt6": [
         *["-e", f"{ROOT}[spyder]", *_SCIENCE],
         *["PyQt6", "PyQt6-WebEngine", "spyder-copy-current==0.1.1"],
