@@ -1,14 +1,17 @@
 import os
 import shutil
+import signal
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 from hypothesis import settings
 
 from support.sessions import LocalSession
+from support.shell import end_processes_of
+
+# A background job starts with Ctrl+C ignored, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -31,10 +34,7 @@ def home(monkeypatch):
     monkeypatch.setenv("MPLCONFIGDIR", str(Path(__file__).parents[1] / ".envs" / "matplotlib"))
     monkeypatch.chdir(folder)
     yield folder
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.pid != os.getpid() and process.environ().get("HOME") == str(folder):
-                process.kill()
+    end_processes_of(folder)
     monkeypatch.undo()
     shutil.rmtree(folder, ignore_errors=True)
 

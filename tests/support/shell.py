@@ -6,6 +6,9 @@ import shutil
 import subprocess
 import sysconfig
 import time
+from contextlib import suppress
+
+import psutil
 
 JK = shutil.which("jk", path=sysconfig.get_path("scripts"))
 
@@ -16,6 +19,13 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return value
+
+
+def end_processes_of(home):
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.pid != os.getpid() and process.environ().get("HOME") == str(home):
+                process.kill()
 
 
 def process_environment(**changes):
