@@ -90,9 +90,5 @@ if __name__ == "__main__":
     heading("What", "jk (ms)", "Peer", "Peer (ms)", "Ratio")
     # jupyter-kernel-cli is given the kind of kernel that a user has: one on TCP.
     manager, _ = start_new_kernel(stderr=subprocess.DEVNULL)
-    try:
-        on_own_kernels(manager.connection_file)
-        on_a_connection_file(manager.connection_file)
-    finally:
-        manager.shutdown_kernel(now=True)
-        subprocess.run([KERNELBOX, "wipe"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    on_own_kernels(manager.connection_file)
+    on_a_connection_file(manager.connection_file)

@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
 from support.environments import build, uv  # noqa: E402
+from support.shell import end_processes_of  # noqa: E402
 
 PEERS = {
     "jupyter-kernel-cli": ["jupyter-kernel-cli==0.1.1"],
@@ -41,9 +42,7 @@ def main(names):
             try:
                 subprocess.run([python, script], env=environment, cwd=home, check=True)
             finally:
-                subprocess.run(
-                    [python, "-m", "jk_cli", "wipe"], env=environment, capture_output=True
-                )
+                end_processes_of(home)
 
 
 if __name__ == "__main__":

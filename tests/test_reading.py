@@ -69,7 +69,7 @@ def test_one_useful_line_for_each_kind_of_variable(one_session):
 
 
 def test_torch(home):
-    need(find_spec("torch"), "PyTorch")
+    need(find_spec("torch") and find_spec("numpy"), "PyTorch and NumPy")
     with jk_cli.Kernel() as kernel:
         kernel.execute("import torch; t = torch.ones(300, 2, requires_grad=True)")
         (entry,) = jk_cli.list_variables(kernel).result_python

@@ -8,6 +8,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 
 import anyio
@@ -87,6 +88,11 @@ async def mcp_clients(stop):
             tasks.start_soon(call_again_and_again, client)
 
 
+def is_mcp_server(process):
+    with suppress(psutil.Error):
+        return process.cmdline()[-1:] == ["mcp"]
+
+
 def footprint(process):
     """The least of several looks, since calls are in flight."""
     looks = []
@@ -121,7 +127,7 @@ def test_soak(home):
                 *(pool.submit(library_client, slot, stop, killed) for slot in range(4)),
             ]
             run_until(CALLS * 0.3)
-            (mcp,) = [p for p in psutil.Process().children() if p.cmdline()[-1:] == ["mcp"]]
+            (mcp,) = filter(is_mcp_server, psutil.Process().children())
             watched = [psutil.Process(kernel.pid), psutil.Process(http.pid), mcp]
             early = list(map(footprint, watched))
             run_until(CALLS)

@@ -53,7 +53,8 @@ def fit(result: Result, cap: int, transcript: Transcript, listing: str | None) -
         return len(dumps(result.to_dict())) < cap
 
     document = result.to_dict()
-    if len(dumps(document)) < cap:
+    value_size = len(dumps(document["result_python"]))
+    if value_size < cap and len(dumps(document)) < cap:
         return
     structured = {key: document[key] for key in ("result_python", "outputs", "changes", "images")}
     transcript.save(f"\n{dumps(structured)}\n" if any(structured.values()) else "")
@@ -78,11 +79,7 @@ def fit(result: Result, cap: int, transcript: Transcript, listing: str | None) -
     _shrink(result, whole, SHORTEST_TEXT)
     if listing and result.result_python:
         _largest(0, min(len(result.result_python), cap // 20), fits_with_entries)
-    elif (
-        document["result_python"] is not None
-        and len(dumps(document["result_python"])) > SHORTEST_TEXT
-        and not fits()
-    ):
+    elif value_size > cap or (value_size > SHORTEST_TEXT and not fits()):
         result.result_python = None
         result.warnings.append("result_python is null because it is over the cap; see full_output.")
     _largest(SHORTEST_TEXT, cap, fits_with_texts)

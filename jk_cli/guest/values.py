@@ -30,6 +30,12 @@ class NoEncoding(Exception):
     """The value has no exact form. A message, if there is one, is worth a warning."""
 
 
+def _holds_only_small_numbers(items: Any) -> bool:
+    """A quick way through the commonest large value."""
+    types = set(map(type, items))
+    return types == {float} or (types == {int} and max(map(abs, items)) < 1 << 64)
+
+
 class Encoder:
     def __init__(self, max_items: float = MAX_ITEMS) -> None:
         self.items_left = max_items
@@ -61,7 +67,8 @@ class Encoder:
         for base in (list, tuple, set, frozenset, deque, array.array):
             if issubclass(cls, base):
                 self.spend(len(value))
-                items = [self.encode(item, depth + 1) for item in value]
+                as_it_is = _holds_only_small_numbers(value)
+                items = list(value) if as_it_is else [self.encode(x, depth + 1) for x in value]
                 return {base.__name__: items} if base in (tuple, set, frozenset) else items
         if issubclass(cls, float):
             return float.__float__(value)
