@@ -29,14 +29,14 @@ def test_no_kernels():
 
 
 def test_each_kernel_is_named_as_its_user_knows_it(start_session, home):
-    notebook = start_session(jupyter_session="/work/study.ipynb")
+    notebook = start_session(jupyter_session="/notebooks/study.ipynb")
     spyder, shared = start_session("spyder-kernels"), start_session()
     shared.jk("share", "--no-copy", "--label", "Console 2/A")
     named = os.path.realpath(jk_cli.get_or_create("scratch").connection_file)
     notebook.run("import os; os.mkdir('data'); os.chdir('data')")
     entries = listed()
     assert {path: (e["label"], e["shared"]) for path, e in entries.items()} == {
-        str(notebook.file): ("/work/study.ipynb", False),
+        str(notebook.file): ("/notebooks/study.ipynb", False),
         str(spyder.file): ("Spyder console, or its spare", False),
         str(shared.file): ("Console 2/A", True),
         named: ("jk --name scratch", False),

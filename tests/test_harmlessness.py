@@ -7,6 +7,7 @@ import sqlite3
 import psutil
 import pytest
 
+from jk_cli.client.conversation import Conversation
 from support.sessions import Gate
 from support.shell import eventually, finish
 
@@ -103,6 +104,25 @@ def test_a_request_already_in_the_queue_is_void_after_the_timeout(session, clien
         assert client.execute("late = 1", timeout=0.5).started is False
     assert session.value("'late' in globals()") is False
     assert client.execute("once = globals().get('once', 0) + 1; once").result_python == 1
+
+
+def test_a_request_that_lost_the_race_is_sent_again_and_runs_once(session, client, monkeypatch):
+    client.execute("runs = 0")
+    monkeypatch.setattr("jk_cli.client.guest_run.LEASE_SECONDS", 0.05)
+    session.reply(session.user.execute("import time"))
+    send = Conversation.send_to_guest
+
+    def let_the_user_in_first(conversation, channel, *request):
+        monkeypatch.setattr(Conversation, "send_to_guest", send)
+        gate = Gate()
+        session.user.execute(f"{gate.code}\ntime.sleep(1); runs = 10")
+        gate.wait_until_entered()
+        gate.open()
+        return send(conversation, channel, *request)
+
+    monkeypatch.setattr(Conversation, "send_to_guest", let_the_user_in_first)
+    assert client.execute("runs += 1; runs").result_python == 11
+    assert session.value("runs") == 11
 
 
 def test_interrupt_stops_the_agents_code_and_spares_the_users_subprocess(session, client):

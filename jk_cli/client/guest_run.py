@@ -24,18 +24,19 @@ class GuestRun:
         self.collector = collector
         self.id = collector.result.msg_id
         self.sent = False
+        self._void_at = 0.0
         self._offset = 0
 
     def start(self, request: dict[str, Any], deadline: Deadline, is_read: bool) -> None:
         """Run the request once the kernel is free. A read does not wait for that."""
         conversation, lease = self.conversation, LEASE_SECONDS
         request = {**request, "id": self.id}
-        poll = {**request, "action": "read"} if is_read else None
         while deadline.left:
             if time.monotonic() - conversation.free_at[0] > RECENTLY_FREE_SECONDS:
                 free = conversation.greet(deadline, until_free=not is_read)
                 if not free and is_read and conversation.guest and conversation.control_answers:
-                    self.follow(deadline, poll=poll)
+                    request.pop("expires", None)
+                    self.follow(deadline, read=request)
                     return
                 if not free and is_read and conversation.control_answers:
                     free = conversation.greet(deadline, until_free=True)
@@ -49,19 +50,22 @@ class GuestRun:
             if request["op"] == "try":  # The guest ends a trial itself, and tells us.
                 request["args"]["seconds"] = deadline.left
                 patience = Deadline(deadline.left + 2, deadline.cancelled)
-            self.sent = True
+            self.sent, self._void_at = True, time.monotonic() + lease
             conversation.send_to_guest("shell", request, self.id)
-            if self.follow(patience, poll=poll, detach=bool(request.get("detach"))):
+            if self.follow(
+                patience, read=request if is_read else None, detach=bool(request.get("detach"))
+            ):
                 return
             self.sent, lease = False, lease * 2
         self.collector.time_out(started=False)
 
     def follow(
-        self, deadline: Deadline, poll: dict[str, Any] | None = None, detach: bool = False
+        self, deadline: Deadline, read: dict[str, Any] | None = None, detach: bool = False
     ) -> bool:
         """Collect until the run ends or the time is up. False if its lease had run out."""
         conversation = self.conversation
-        poll = poll or {"action": "progress", "id": self.id}
+        # Asking after a read also starts it, beside the cell that keeps it waiting.
+        poll = {**read, "action": "read"} if read else {"action": "progress", "id": self.id}
         pause = FIRST_POLL_SECONDS
         poll_at, asked, ended = time.monotonic() + (pause if self.sent else 0), None, False
         while deadline.left or ended:
@@ -78,8 +82,9 @@ class GuestRun:
             progress, on_shell = message["content"], message["channel"] == "shell"
             if on_shell:
                 conversation.free_at = (0 if detach else time.monotonic(), progress["clock"])
-                if progress["state"] == "not started":
-                    return False
+            is_void = on_shell or (self.sent and poll_at > self._void_at)
+            if progress["state"] == "not started" and is_void:
+                return False
             if self._take(progress):
                 return True
             if detach and self.collector.result.started:
@@ -129,8 +134,10 @@ class GuestRun:
 
     def stop(self) -> None:
         """Interrupt this run and no other, or make sure that it never starts."""
-        if self.sent:
-            self.conversation.ask_guest("interrupt", Deadline(1), id=self.id, force=False)
-            self.follow(Deadline(1 if self.collector.result.started else 0.1))
-        else:
+        if not self.sent:
             self.collector.time_out(started=False)
+            return
+        reply = self.conversation.ask_guest("interrupt", Deadline(1), id=self.id, force=False)
+        # It ends the run or withdraws it; either way the last word is the kernel's.
+        if not (reply and reply["signalled"] and self.follow(Deadline(2))):
+            self.give_up()

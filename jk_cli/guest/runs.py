@@ -163,7 +163,4 @@ class Runs:
                 return {"state": "not started"}
             return {"state": "forgotten", "ended": status}
         self._runs.move_to_end(run_id)
-        progress = run.progress(offset)
-        if progress["outcome"] and run.op == "export":
-            self.forget(run_id, run.outcome["status"])
-        return progress
+        return run.progress(offset)

@@ -155,12 +155,14 @@ class Service:
                 self._fail(run, error)
             self._finish(run)
 
+        busy = self.hello()["busy"]
         with self._lock:
-            is_new = run.id not in self._runs
+            # A copy that is queued for a free main thread is better left to it.
+            is_new = run.id not in self._runs and (busy or "expires" not in request)
             if is_new:
                 self._runs.add(run)
         if is_new:
-            run.outcome["while_running"] = self.hello()["busy"]
+            run.outcome["while_running"] = busy
             self._announce(run, request)
             threading.Thread(target=read, name="jk read", daemon=True).start()
             run.done.wait(0.25)
@@ -172,7 +174,6 @@ class Service:
             "pid": os.getpid(),
             "executable": sys.executable,
             "cwd": working_folder(),
-            "idle_seconds": time.monotonic() - self.session.last_active,
         }
 
     def _interrupt(self, request: Request) -> Reply:
