@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import ReadWriteLock
 from hypothesis import settings
 
 from support.sessions import LocalSession
@@ -17,6 +18,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _NOT_INHERITED = ("JK_", "JUPYTER", "JPY_", "IPYTHON", "XDG_", "CODEX_", "CLAUDE", "SANDBOX_")
+
+
+@pytest.fixture(autouse=True)
+def share_of_the_machine(request, tmp_path_factory):
+    """A test that starts a crowd of processes runs alone, or others' timeouts would expire."""
+    lock = ReadWriteLock(tmp_path_factory.getbasetemp().parent / "machine.lock")
+    with lock.write_lock() if request.node.get_closest_marker("crowd") else lock.read_lock():
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -216,14 +216,14 @@ def test_the_users_background_thread_keeps_its_own_output(session, client):
     client.execute("pass")
     cell = session.user.execute(
         "import threading\nask, told = threading.Event(), threading.Event()\n"
-        "def speak(): ask.wait(); print('mine', flush=True); told.set()\n"
+        "def speak(): ask.wait(); print('mine', end='', flush=True); told.set()\n"
         "threading.Thread(target=speak).start()"
     )
     session.reply(cell)
     assert client.execute("ask.set(); told.wait(); print('agent')").stdout == "agent\n"
     while (message := session.user.get_iopub_msg(timeout=30))["msg_type"] != "stream":
         pass
-    assert (message["content"]["text"], message["parent_header"]["msg_id"]) == ("mine\n", cell)
+    assert (message["content"]["text"], message["parent_header"]["msg_id"]) == ("mine", cell)
 
 
 def test_a_client_leaves_no_socket_open(one_session):

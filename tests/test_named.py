@@ -75,6 +75,7 @@ def test_retrying():
     assert [attempt.status for attempt in still_running.attempts] == ["timeout"]
 
 
+@pytest.mark.crowd
 def test_twenty_creators_of_one_name_make_one_kernel(home):
     creators = [start_jk("create", "--name", "one", "--json") for _ in range(20)]
     answers = [finish(creator).json for creator in creators]
@@ -83,6 +84,7 @@ def test_twenty_creators_of_one_name_make_one_kernel(home):
     assert len(kernel_processes(home)) == 1
 
 
+@pytest.mark.crowd
 def test_twenty_names_do_not_clash_and_wipe_leaves_nothing(home):
     code = "import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True); {}"
     runs = [

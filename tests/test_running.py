@@ -142,6 +142,7 @@ def test_get_follows_attributes_and_subscripts_but_never_calls(session, client):
         client.get_variable("cfg.paths[print(1)]")
 
 
+@pytest.mark.crowd
 def test_sixteen_clients_each_get_their_own_output(session):
     code = "for i in range(50): print({0}, i)\n{0}"
     processes = [session.start_jk("exec", "--json", code.format(n)) for n in range(16)]

@@ -102,6 +102,7 @@ def footprint(process):
     return [min(values) for values in zip(*looks, strict=True)]
 
 
+@pytest.mark.crowd
 @pytest.mark.timeout(1200)
 def test_soak(home):
     def lines(name):
