@@ -34,7 +34,7 @@ def home(monkeypatch):
     # Not `tmp_path`: a Unix socket's path must be short.
     folder = Path(tempfile.mkdtemp(prefix="jk")).resolve()
     for name in [*os.environ]:
-        if name.startswith(_NOT_INHERITED) or name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        if name.startswith(_NOT_INHERITED) or name in ("DISPLAY", "WAYLAND_DISPLAY", "VIRTUAL_ENV"):
             monkeypatch.delenv(name)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(folder))

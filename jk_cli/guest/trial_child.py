@@ -54,14 +54,16 @@ def run_in_fork(shell: Any, code: str) -> NoReturn:
 def run_on_copies(load: Callable[..., object], package: str, sources: dict[str, str]) -> NoReturn:
     global _namespace
     os.environ["MPLBACKEND"] = "agg"
-    sys.path[:], code, cells, cell_numbers = pickle.load(sys.stdin.buffer)
+    path, code, cells, cell_numbers = pickle.load(sys.stdin.buffer)
+    sys.path[:] = path
     load(package, sources, "cloudpickle")
 
     from IPython.core.interactiveshell import InteractiveShell
     from traitlets.config import Config
 
-    config = Config(HistoryManager={"enabled": False})
+    config = Config(HistoryManager={"enabled": False}, InteractiveShell={"warn_venv": False})
     shell: Any = InteractiveShell.instance(config=config)
+    sys.path[:] = path  # IPython adds whichever environment is activated.
     shell.compile._filename_map = cell_numbers
     linecache.cache.update(cells)
     warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
