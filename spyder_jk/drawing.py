@@ -47,7 +47,13 @@ _ICONS = {
     "folded": ("mdi.chevron-right", "note"),
     "unfolded": ("mdi.chevron-down", "note"),
 }
-_TITLES = {"exec": "Ran", "eval": "Evaluated", "try": "Tried on a copy", "bash": "Ran in a shell"}
+# Once it has ended, and while it runs.
+_TITLES = {
+    "exec": ("Ran", "Running"),
+    "eval": ("Evaluated", "Evaluating"),
+    "try": ("Tried on a copy", "Trying on a copy"),
+    "bash": ("Ran in a shell", "Running in a shell"),
+}
 
 
 def _style(font: QFont, colour: str, bold: bool = False, italic: bool = False) -> QTextCharFormat:
@@ -77,11 +83,9 @@ def _duration(seconds: float) -> str:
 
 
 def _outcome(run: Run) -> tuple[str, str]:
-    if run.status == "running":
-        return "running", "link"
     if run.status == "dead":
         return "the kernel ended", "error"
-    if run.status == "ok":
+    if run.status in ("ok", "running"):
         return "", "note"
     return "stopped" if run.ename == "KeyboardInterrupt" else run.ename or run.status, "error"
 
@@ -136,7 +140,8 @@ class Pen:
     def _draw_heading(self, cursor: QTextCursor, run: Run, index: int) -> None:
         self._icon(cursor, run.status if run.status in _ICONS else "error")
         number = "" if run.execution_count is None else f" In [{run.execution_count}]"
-        cursor.insertText(f" {_TITLES[run.op]}{number}", self._text["title"])
+        title = _TITLES[run.op][run.status == "running"]
+        cursor.insertText(f" {title}{number}", self._text["title"])
         outcome, colour = _outcome(run)
         if outcome:
             cursor.insertText(f"  {outcome}", self._text[colour])

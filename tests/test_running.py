@@ -84,6 +84,15 @@ def test_output_of_threads_processes_and_c_code_is_the_agents(client):
     assert client.execute("import os; os.write(1, b'raw\\n');").stdout == "raw\n"
 
 
+def test_subprocesses_and_c_libraries_print_to_the_agent(session, client):
+    session.run("import ctypes, subprocess")
+    assert client.execute("subprocess.run('echo a; echo b >&2', shell=True);").stderr == "b\n"
+    assert client.eval_expression("ctypes.CDLL(None).printf(b'buffered')").stdout == "buffered"
+    lingering = "job = subprocess.Popen('read x; echo late', shell=True, stdin=subprocess.PIPE)"
+    assert client.execute(lingering).ok
+    assert session.value("job.communicate(b'go') and job.returncode") == 0
+
+
 def test_values_come_from_the_object(session, client):
     session.run(
         "import numpy as np, datetime, collections\n"

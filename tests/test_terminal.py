@@ -48,6 +48,7 @@ def test_every_command_works(terminal, home):
         (["try", "x = 0; x"], "0"),
         (["exec", "import asyncio; await asyncio.sleep(0, x)"], "41"),
         (["exec", "!echo from a shell"], "from a shell"),
+        (["exec", "import os; os.system('echo from C');"], "from C"),
         (["exec", "--bash", "echo from bash"], "from bash"),
         (["exec", "len?"], "number of items"),
         (["exec", "import matplotlib.pyplot as plt; plt.plot([1]);"], ""),

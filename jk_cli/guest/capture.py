@@ -7,10 +7,8 @@ import builtins
 import contextvars
 import getpass
 import io
-import select
 import sys
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Iterator, NoReturn
 from weakref import WeakSet
@@ -47,18 +45,6 @@ def _refuse(message: str) -> Callable[..., NoReturn]:
 _no_input = _refuse("input() cannot be answered through jk. Put the value in the code.")
 _no_debugger = _refuse("breakpoint() and pdb cannot be used through jk. Print the values.")
 _no_exit = _refuse("exit() would end the whole session, so jk does not allow it.")
-
-
-def _let_descriptor_output_arrive(streams: list[Any]) -> None:
-    """ipykernel forwards what C code and subprocesses print from a thread, a little late."""
-    forwarders = [(getattr(stream, "watch_fd_thread", None), stream) for stream in streams]
-    pipes = [stream._fid for thread, stream in forwarders if thread and thread.is_alive()]
-    deadline = time.monotonic() + 0.5
-    while pipes and time.monotonic() < deadline:
-        drained = not select.select(pipes, [], [], 0)[0]
-        time.sleep(0.0001)
-        if drained:
-            return
 
 
 def _forbid_interaction(undo: ExitStack, shell: Any) -> None:
@@ -153,7 +139,6 @@ def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> It
         try:
             yield undo
         finally:
-            _let_descriptor_output_arrive(streams)
             _report_shown_errors(shell, run)
             active = False  # The code may have kept a reference to a diverted function.
             _agent_threads.update(set(threading.enumerate()) - threads_before)

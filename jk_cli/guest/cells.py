@@ -9,6 +9,7 @@ from typing import Any
 
 from .capture import capture, patch
 from .changes import Receipt
+from .descriptors import capture_descriptors
 from .figures import borrowed_figures
 from .recorder import Recorder
 from .session import Session
@@ -67,7 +68,7 @@ async def execute(
     if numbered:
         session.broadcast("execute_input", {"code": code, "execution_count": count})
     try:
-        with capture(shell, run, session.broadcast) as undo:
+        with capture(shell, run, session.broadcast) as undo, capture_descriptors(run):
             _keep(undo, shell.user_ns, _LAST_RESULTS)
             _keep(undo, vars(sys), _LAST_ERROR)
             _keep(undo, vars(shell), ("last_execution_result", "last_execution_succeeded"))
@@ -117,5 +118,5 @@ def run_expression(shell: Any, code: str) -> Any:
 
 def evaluate(session: Session, run: Recorder, code: str) -> None:
     shell = session.shell
-    with capture(shell, run), borrowed_figures(run), run.interruptible():
+    with capture(shell, run), capture_descriptors(run), borrowed_figures(run), run.interruptible():
         record_value(shell, run, run_expression(shell, code))

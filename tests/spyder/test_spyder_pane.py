@@ -72,7 +72,7 @@ def test_the_pane_shows_the_agents_work(spyder, home, theme):
 
     live = "import time\nprint('under', 'way')\nwhile True: time.sleep(0.02)"
     endless = agent.start("exec", live)
-    assert "running" in until(spyder.pane_text, "under way")
+    assert "Running" in until(spyder.pane_text, "under way")
     assert spyder.status() == "Agent running"
     spyder.click('middle(button("Stop the agent\'s code"))')
     assert "KeyboardInterrupt" in endless.communicate()[0]

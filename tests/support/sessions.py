@@ -131,8 +131,6 @@ class LocalSession(Session):
             )
         self.pid = self.process.pid
         self.attach()
-        if self.flavour == "spyder-kernels" and os.name == "posix":  # As Spyder itself does.
-            self.reply(self.user.execute("%load_ext wurlitzer", silent=True))
 
     def kill(self):
         self.detach()
