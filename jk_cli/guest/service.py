@@ -116,8 +116,10 @@ class Service:
     def _finish(self, run: Run) -> None:
         run.finish()
         self.session.last_active = time.monotonic()
-        summary = {key: run.outcome.get(key) for key in ("status", "ename", "seconds")}
-        self.session.broadcast("jk_activity", {"id": run.id, "op": run.op, **summary})
+        # Not for reads: ipykernel opens a socket for each thread that publishes.
+        if run.op in RUNS_CODE:
+            summary = {key: run.outcome.get(key) for key in ("status", "ename", "seconds")}
+            self.session.broadcast("jk_activity", {"id": run.id, "op": run.op, **summary})
 
     def on_control(self, request: Request) -> Reply:
         """Answer at once, whatever the main thread is doing."""

@@ -20,10 +20,14 @@ CLIPBOARD_SECONDS = 2
 
 # Reading it back catches a helper that failed, or garbled the text, without saying so.
 _COPY = """\
-import sys, pyperclip
+import sys, time, pyperclip
 text = sys.stdin.buffer.read().decode()
 pyperclip.copy(text)
-sys.exit(pyperclip.paste().splitlines() != text.splitlines())
+for _ in range(20):  # xclip takes over the clipboard a moment after it returns.
+    if pyperclip.paste().splitlines() == text.splitlines():
+        sys.exit(0)
+    time.sleep(0.03)
+sys.exit(1)
 """
 
 

@@ -10,7 +10,7 @@ from support.environments import need_program
 @contextmanager
 def display():
     need_program("xclip")
-    command = [need_program("Xvfb"), "-displayfd", "1", "-nolisten", "tcp"]
+    command = [need_program("Xvfb"), "-displayfd", "1", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             yield f":{int(server.stdout.readline())}"
