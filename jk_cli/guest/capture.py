@@ -73,10 +73,8 @@ def _report_shown_errors(shell: Any, run: Recorder) -> None:
 def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> Iterator[ExitStack]:
     """Divert output to `run`, except that of the user's own threads and tasks."""
     main = threading.current_thread()
-    streams = [sys.stdout, sys.stderr]
     threads_before = set(threading.enumerate())
-    forwarders = {getattr(stream, "watch_fd_thread", None) for stream in streams}
-    users_threads = threads_before - forwarders - set(_agent_threads)
+    users_threads = threads_before - set(_agent_threads)
 
     def is_agents() -> bool:
         thread = threading.current_thread()
