@@ -7,6 +7,7 @@ from itertools import count
 import psutil
 import pytest
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
 import jk_cli
 from support.environments import need_program
@@ -57,6 +58,26 @@ def test_a_dead_kernel_is_named_and_its_file_is_kept(local_session):
     done = local_session.jk("eval", "1")
     assert (done.returncode, "stale" in done.stderr) == (2, True)
     assert local_session.file.exists()
+
+
+def test_an_idle_client_of_a_dead_kernel_gathers_no_events(one_session):
+    """Enough of them would stop every ZeroMQ socket in the process."""
+    with one_session.connect() as client:
+        with client.conversation(5) as conversation:
+            monitor = conversation.transport._sockets["monitor"]
+        one_session.restart()  # Takes long enough for many retries.
+        events = []
+        while monitor.poll(0):
+            events.append(recv_monitor_message(monitor)["event"])
+        assert events == [zmq.EVENT_DISCONNECTED, zmq.EVENT_CONNECT_RETRIED]
+
+
+def test_a_kernel_that_does_not_listen_yet_is_waited_for(one_session):
+    one_session.kill()
+    one_session.file.touch()
+    agent = one_session.start_jk("eval", "1 + 1")
+    one_session.start()
+    assert finish(agent).stdout == "2\n"
 
 
 def test_a_restart_is_announced_once(local_session):

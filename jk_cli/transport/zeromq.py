@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import time
+from contextlib import suppress
 
 import zmq
 
@@ -25,6 +26,8 @@ STARTING_SECONDS = 3
 HANDSHAKE_SECONDS = 5
 ECHO_SECONDS = 0.3
 
+# Not -1, which would also silence the first failure to connect.
+_NEVER_MS = 10**9
 _HANDSHAKE_FAILED = (
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
@@ -36,6 +39,10 @@ _EVENTS = (
     | zmq.EVENT_HANDSHAKE_SUCCEEDED
     | _HANDSHAKE_FAILED
 )
+
+
+class _Refused(Exception):
+    pass
 
 
 class FileTarget(Target):
@@ -57,18 +64,27 @@ class FileTarget(Target):
                 "text from `jk share --info --with-key`."
             )
         age = time.time() - os.path.getmtime(self.path) if self.path and may_be_starting else 1e9
-        return ZmqTransport(info, seconds, min(STARTING_SECONDS - max(age, 0), seconds))
+        listens_by = time.monotonic() + min(STARTING_SECONDS - max(age, 0), seconds)
+        while True:
+            try:
+                return ZmqTransport(info, seconds)
+            except _Refused:
+                if time.monotonic() >= listens_by:
+                    from jk_cli.transport.diagnosis import explain_refusal
+
+                    raise explain_refusal(info) from None
+            time.sleep(0.01)
 
 
 class ZmqTransport(Transport):
-    def __init__(self, info: Connection, seconds: float, starting_seconds: float) -> None:
+    def __init__(self, info: Connection, seconds: float) -> None:
         self._info = info
         self._framing = Framing(info["key"], info["signature_scheme"])
         self._sockets: dict[str, zmq.Socket[bytes]] = {}
         self._poller = zmq.Poller()
         self._key_confirmed = False
         try:
-            self._open(seconds, starting_seconds)
+            self._open(seconds)
         except BaseException:
             self.close()
             raise
@@ -80,12 +96,14 @@ class ZmqTransport(Transport):
         try:
             socket.setsockopt(zmq.LINGER, 0)
             socket.setsockopt(zmq.RCVHWM, 0)  # With a limit, a slow reader loses output.
-            socket.setsockopt(zmq.RECONNECT_IVL, 10)
             socket.setsockopt(zmq.IPV6, ":" in connection.host(self._info))
             if self._info.get("curve_publickey"):
                 socket.curve_serverkey = self._info["curve_publickey"].encode()
                 socket.curve_publickey, socket.curve_secretkey = zmq.curve_keypair()
             if channel == "hb":
+                # Each retry would be an event. Once 2,000 lie unread, as with an idle client of
+                # a dead kernel, ZeroMQ stops serving every socket in the process.
+                socket.setsockopt(zmq.RECONNECT_IVL, _NEVER_MS)
                 self._sockets["monitor"] = socket.get_monitor_socket(_EVENTS)
                 self._poller.register(self._sockets["monitor"], zmq.POLLIN)
             socket.connect(connection.address(self._info, channel))
@@ -100,12 +118,16 @@ class ZmqTransport(Transport):
     def _event(self) -> int:
         return int.from_bytes(self._sockets["monitor"].recv_multipart()[0][:2], sys.byteorder)
 
-    def _open(self, seconds: float, starting_seconds: float) -> None:
+    def _ping(self) -> None:
+        with suppress(zmq.Again):  # It is disconnected, and the monitor will say so.
+            self._sockets["hb"].send_multipart([b"", b"ping"], zmq.NOBLOCK)
+
+    def _open(self, seconds: float) -> None:
         """The heartbeat goes first: it needs no key, so it cannot harm a stranger's kernel."""
         started = time.monotonic()
         heartbeat = self._connect("hb")
         shell = self._connect("shell")
-        heartbeat.send_multipart([b"", b"ping"])
+        self._ping()
         deadline, shook_hands = started + max(min(seconds, HANDSHAKE_SECONDS), 0.5), False
         while (left := deadline - time.monotonic()) > 0:
             ready = dict(self._poller.poll(int(left * 1000) + 1))
@@ -113,12 +135,10 @@ class ZmqTransport(Transport):
                 event = self._event()
                 if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                     deadline, shook_hands = time.monotonic() + ECHO_SECONDS, True
-                elif event != zmq.EVENT_CONNECT_RETRIED:
+                elif event == zmq.EVENT_CONNECT_RETRIED:
+                    raise _Refused
+                else:
                     raise self._explain_handshake()
-                elif time.monotonic() - started >= starting_seconds:
-                    from jk_cli.transport.diagnosis import explain_refusal
-
-                    raise explain_refusal(self._info)
             elif heartbeat in ready:
                 # ipykernel, which ignores a bad signature, is known by its kind of socket.
                 if heartbeat.recv_multipart(copy=False)[-1].get("Socket-Type") == "ROUTER":
@@ -198,7 +218,7 @@ class ZmqTransport(Transport):
         heartbeat = self._sockets["hb"]
         while heartbeat.poll(0):
             heartbeat.recv_multipart()
-        heartbeat.send_multipart([b"", b"ping"])
+        self._ping()
         return bool(heartbeat.poll(int(ECHO_SECONDS * 1000)))
 
     def interrupt(self) -> bool:
