@@ -179,7 +179,8 @@ def end(folder: str, pid: int | None, started: float | None) -> None:
         time.sleep(0.005)
     for process in victims:
         with suppress(psutil.Error):
-            process.wait(0)  # Reaps our own children.
+            if process.ppid() == os.getpid():
+                process.wait(deadline.left)  # It looks ended before its last thread has gone.
 
 
 def remove(folder: str) -> None:
