@@ -1,5 +1,6 @@
 """The user's session is as they left it."""
 
+import gc
 import os
 import signal
 import sqlite3
@@ -235,4 +236,9 @@ def test_a_client_leaves_no_socket_open(one_session):
     for _ in range(20):
         with one_session.connect() as client:
             client.eval_expression("1")
+        forgotten = one_session.connect()
+        forgotten.eval_expression("1")
+        forgotten.cycle = forgotten
+    del forgotten
+    gc.collect()
     eventually(lambda: me.num_fds() <= before)

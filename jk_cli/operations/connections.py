@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,18 +13,21 @@ from jk_cli.transport.base import Target
 KEPT_OPEN = 8
 
 
+def _close_all(conversations: list[Conversation]) -> None:
+    with suppress(IndexError):
+        while True:
+            conversations.pop().transport.close()
+
+
 class Connections:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._idle: list[Conversation] = []
-
-    def __del__(self) -> None:
-        self.close()
+        # Not `__del__`: in a reference cycle, the sockets could be finalised before it runs.
+        weakref.finalize(self, _close_all, self._idle)
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().transport.close()
+        _close_all(self._idle)
 
     @contextmanager
     def borrow(self, seconds: float, probing: bool = False) -> Iterator[Conversation]:
