@@ -16,9 +16,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from timing import JK, command, heading, in_turns, row
 
 import jk_cli
-from jk_cli.transport.connection import PORTS
 from support.environments import build
-from support.servers import TOKEN, JupyterServer, free_port
+from support.ports import kernel_ports
+from support.servers import TOKEN, JupyterServer
 
 
 def bare_call(stream, prompt_acks):
@@ -76,7 +76,7 @@ def whole_commands(server, jcli):
 
 def stale_files(folder):
     for _ in range(100):
-        info = {"key": "k", **{name: free_port() for name in PORTS}}
+        info = {"key": "k", **kernel_ports()}
         (folder / f"kernel-{uuid.uuid4()}.json").write_text(json.dumps(info))
     probe = command(JK, "kernels", "--probe", "--json")
     assert [entry["state"] for entry in json.loads(probe())] == ["dead"] * 100

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from support.environments import ROOT, need, need_program
-from support.servers import free_port
+from support.ports import free_port
 from support.shell import JK, eventually, jk, process_environment
 
 

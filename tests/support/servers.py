@@ -19,18 +19,13 @@ import websocket
 
 import jk_cli
 from support.environments import ROOT, build, kernel_python
+from support.ports import free_port
 from support.sessions import Session, kernel_command, kill_tree
 from support.shell import eventually, process_environment
 
 SERVER = ["jupyter-server>=2.14,<3"]
 HUB = [*SERVER, "jupyterhub>=5", "configurable-http-proxy", "jupyter-kernel-gateway>=3"]
 TOKEN = "secret-" + uuid.uuid4().hex
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Service:

@@ -13,6 +13,7 @@ from jupyter_client.connect import write_connection_file
 
 import jk_cli
 from support.environments import kernel_python
+from support.ports import kernel_ports
 from support.shell import eventually, jk, process_environment, start_jk
 
 
@@ -116,6 +117,7 @@ class LocalSession(Session):
         super().__init__(folder / f"kernel-{uuid.uuid4()}.json")
         self.flavour = flavour
         settings = {"ip": "127.0.0.1", "key": uuid.uuid4().hex.encode(), **connection}
+        settings.update(kernel_ports())
         write_connection_file(str(self.file), **settings)
         self.start()
 
