@@ -8,6 +8,7 @@ import pytest
 from filelock import ReadWriteLock
 from hypothesis import settings
 
+from support.servers import ServerSession, borrowed_server
 from support.sessions import LocalSession
 from support.shell import end_processes_of
 
@@ -62,16 +63,19 @@ def start_session(home):
         session.kill()
 
 
+@pytest.fixture
+def remote(monkeypatch):
+    """A user's session behind a Jupyter server."""
+    with borrowed_server(monkeypatch) as server, ServerSession(server) as session:
+        yield session
+
+
 @pytest.fixture(params=["ipykernel7", "spyder-kernels", "python3.8", "websocket"])
 def session(request, start_session):
     """A user's session on each kind of kernel, and over each transport."""
-    if request.param != "websocket":
-        yield start_session(request.param)
-        return
-    from support.servers import session_behind_a_server
-
-    with session_behind_a_server(request) as remote:
-        yield remote
+    if request.param == "websocket":
+        return request.getfixturevalue("remote")
+    return start_session(request.param)
 
 
 @pytest.fixture(params=["ipykernel7", "spyder-kernels"])

@@ -18,7 +18,6 @@ from support.servers import (
     JupyterServer,
     ServerSession,
     borrowed_server,
-    session_behind_a_server,
 )
 from support.sessions import kernel_command
 from support.shell import eventually, jk
@@ -28,12 +27,6 @@ from support.shell import eventually, jk
 def server(monkeypatch):
     with borrowed_server(monkeypatch) as borrowed:
         yield borrowed
-
-
-@pytest.fixture
-def remote(request):
-    with session_behind_a_server(request) as session:
-        yield session
 
 
 def stored_text(home):

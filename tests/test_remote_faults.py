@@ -9,17 +9,11 @@ import pytest
 import trustme
 
 import jk_cli
-from support.servers import TOKEN, JupyterServer, Relay, ServerSession, session_behind_a_server
+from support.servers import TOKEN, JupyterServer, Relay, ServerSession
 from support.sessions import Gate, Session, kill_tree
 from support.shell import eventually, finish, jk, start_jk
 
 COUNT = "runs = globals().get('runs', 0) + 1; print('before')"
-
-
-@pytest.fixture
-def remote(request):
-    with session_behind_a_server(request) as session:
-        yield session
 
 
 @pytest.fixture

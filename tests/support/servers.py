@@ -202,13 +202,6 @@ def borrowed_server(monkeypatch):
                 server.api("DELETE", f"kernels/{kernel_id}")
 
 
-@contextmanager
-def session_behind_a_server(request):
-    with borrowed_server(request.getfixturevalue("monkeypatch")) as server:
-        with ServerSession(server) as session:
-            yield session
-
-
 class Relay:
     """Passes TCP on to a port. `answer(first bytes)` may give a response to send instead."""
 
