@@ -2,6 +2,7 @@
 
 import gc
 import os
+import time
 import signal
 import sqlite3
 
@@ -9,6 +10,7 @@ import psutil
 import pytest
 
 from jk_cli.client.conversation import Conversation
+from support.desktop import display
 from support.sessions import Gate
 from support.shell import eventually, finish
 
@@ -242,3 +244,17 @@ def test_a_client_leaves_no_socket_open(one_session):
     del forgotten
     gc.collect()
     eventually(lambda: me.num_fds() <= before)
+
+
+@pytest.mark.parametrize("flavour", ["ipykernel7", "spyder-kernels"])
+def test_a_kernel_with_windows_open_overlooks_no_request(start_session, monkeypatch, flavour):
+    """What matters is a request that comes just as the kernel goes back to its windows."""
+    with display() as name:
+        monkeypatch.setenv("DISPLAY", name)
+        session = start_session(flavour)
+        session.jk("share", "--no-copy")
+        session.run("%gui tk")
+        for n in range(200):  # Not through jk, which would send a lost request again.
+            time.sleep(n % 40 / 20_000)
+            session.user.kernel_info(reply=True, timeout=20)
+        assert session.jk("eval", "1").stdout == "1\n"
