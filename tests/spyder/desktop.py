@@ -195,8 +195,11 @@ class Spyder:
         return self.ask("main.get_plugin('statusbar').get_status_widget('spyder_jk_status').value")
 
     def show_pane(self):
-        self.click("middle(main.get_plugin('statusbar').get_status_widget('spyder_jk_status'))")
-        self.wait("not pane.visibleRegion().isEmpty()")
+        def click_and_look():
+            self.click("middle(main.get_plugin('statusbar').get_status_widget('spyder_jk_status'))")
+            return self.ask("not pane.visibleRegion().isEmpty()")
+
+        until(click_and_look)  # The item moves while Spyder fills the status bar.
 
     def pane_text(self):
         return self.ask(
