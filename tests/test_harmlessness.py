@@ -2,9 +2,9 @@
 
 import gc
 import os
-import time
 import signal
 import sqlite3
+import time
 
 import psutil
 import pytest

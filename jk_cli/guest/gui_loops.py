@@ -15,8 +15,8 @@ _POLLIN = 1
 def close_the_gap(kernel: Any) -> None:
     from ipykernel import eventloops
 
-    is_version_7 = hasattr(eventloops, "get_shell_stream")
-    stream = eventloops.get_shell_stream(kernel) if is_version_7 else kernel.shell_stream
+    get_stream = getattr(eventloops, "get_shell_stream", None)  # New in ipykernel 7.
+    stream = get_stream(kernel) if get_stream else kernel.shell_stream
     flush = stream.flush
 
     def flush_or_find_work(*args: Any, **options: Any) -> Any:
@@ -24,7 +24,7 @@ def close_the_gap(kernel: Any) -> None:
         if handled or options != {"limit": 1}:
             return handled
         # Version 7 may already have taken the message, for a task that has yet to start.
-        if is_version_7 and getattr(kernel.io_loop.asyncio_loop, "_ready", None):
+        if get_stream and getattr(kernel.io_loop.asyncio_loop, "_ready", None):
             return 1
         # `flush` may have used up the socket's one signal after it last looked.
         return stream.socket.events & _POLLIN
