@@ -141,12 +141,16 @@ def test_json_values_are_strict_and_true(one_session, expression, value, result_
 def test_get_follows_attributes_and_subscripts_but_never_calls(session, client):
     session.run(
         "import types, collections\n"
-        "cfg = types.SimpleNamespace(paths={'raw': [1, 2, 3]}); lazy = collections.defaultdict(int)"
+        "cfg = types.SimpleNamespace(paths={'raw': [1, 2, 3]})\n"
+        "class Tree(dict):\n    def __missing__(self, key): return self.setdefault(key, Tree())\n"
+        "lazy, tree, counts = collections.defaultdict(int), Tree(), collections.Counter()"
     )
     assert client.get_variable("cfg.paths['raw'][-2:]").result_python == [2, 3]
     assert client.get_variable("missing").ename == "NameError"
     assert client.get_variable("lazy['new']").ename == "KeyError"
-    assert session.value("len(lazy)") == 0
+    assert client.get_variable("tree['new']").ename == "KeyError"
+    assert client.get_variable("counts['new']").result_python == 0
+    assert session.value("len(lazy), len(tree)") == (0, 0)
     with pytest.raises(jk_cli.InvalidRequest, match="jk eval"):
         client.get_variable("cfg.paths[print(1)]")
 

@@ -9,7 +9,7 @@ import re
 import sys
 import traceback
 import types
-from collections import defaultdict
+from collections import Counter
 from typing import Any
 
 from .describe import describe_value
@@ -52,8 +52,11 @@ def look_up(session: Session, name: str) -> Any:
             return getattr(follow(node.value), node.attr)
         if isinstance(node, ast.Subscript):
             container, key = follow(node.value), _key(node.slice)
-            if isinstance(container, defaultdict) and key not in container:
-                raise KeyError(key)  # Indexing would add the key.
+            may_add_keys = (
+                hasattr(type(container), "__missing__") and type(container) is not Counter
+            )
+            if may_add_keys and key not in container:
+                raise KeyError(key)
             return container[key]
         for scope in (_paused_variables(session), session.shell.user_ns):
             if node.id in scope:
