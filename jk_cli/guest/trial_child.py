@@ -66,7 +66,6 @@ def run_on_copies(load: Callable[..., object], package: str, sources: dict[str, 
     sys.path[:] = path  # IPython adds whichever environment is activated.
     shell.compile._filename_map = cell_numbers
     linecache.cache.update(cells)
-    warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
     _namespace = shell.user_ns
     _, variables = pickle.load(sys.stdin.buffer)
     _namespace.update(variables)
@@ -114,6 +113,7 @@ def _run_code(shell: Any, code: str) -> Any:
 def _run(shell: Any, code: str) -> NoReturn:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
     lock, events = threading.Lock(), os.fdopen(os.dup(1), "wb")
 
     def send(line: bytes) -> None:
