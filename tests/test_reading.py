@@ -263,6 +263,26 @@ def test_export_writes_whole_files_where_the_caller_is(session, home):
     assert (folder / "big.csv").stat().st_size < 100
 
 
+def test_csv_never_holds_a_shortened_array(one_session, home):
+    one_session.run(
+        TABLE
+        + "long = np.arange(5000); records = [{'a': np.float64(0.1)}, {'b': [1], 'a': None}]\n"
+        "cases = [[{'a': long}], [[[long]]], pd.DataFrame({'a': [long]}), pd.Series([{1: df}])]"
+    )
+    for n in range(4):
+        done = one_session.jk("export", f"cases[{n}]", "t.csv")
+        assert (done.returncode, ".json" in done.stderr) == (2, True), done.stderr
+    assert one_session.jk("export", "cases[2]", "t.json").returncode == 0
+    assert json.loads((home / "t.json").read_text()) == [{"a": list(range(5000))}]
+    assert one_session.jk("export", "records", "t.csv").returncode == 0
+    assert (home / "t.csv").read_text().split() == ["a,b", "0.1,", ",[1]"]
+
+
+def test_describe_ignores_the_users_floating_point_traps(one_session):
+    one_session.run("import numpy as np; np.seterr(all='raise'); huge = np.array([1e308] * 2)")
+    assert "max 1e+308" in one_session.jk("describe", "huge").stdout
+
+
 @pytest.mark.parametrize("table", ["df", "pf"])
 def test_export_to_parquet(one_session, table):
     one_session.run(TABLE + "import polars as pl; pf = pl.from_pandas(df)")

@@ -6,7 +6,6 @@ import ast
 import inspect
 import linecache
 import sys
-import warnings
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -83,8 +82,7 @@ def _statistics(value: Any, kind: str) -> dict[str, Any]:
     values = value[finite] if statistics["non_finite"] else value
     if values.size:
         statistics.update(min=values.min().item(), max=values.max().item())
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with numpy.errstate(all="ignore"):
             statistics.update(
                 mean=values.mean(dtype=float).item(), std=values.std(dtype=float).item()
             )

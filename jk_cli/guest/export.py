@@ -7,7 +7,8 @@ import io
 import math
 import sys
 import tempfile
-from typing import IO, Any
+from itertools import chain
+from typing import IO, Any, Iterable
 
 from .figures import render
 from .kinds import kind_of, type_name
@@ -30,36 +31,49 @@ def _has_own_index(table: Any) -> bool:
     return any(index.names) or not index.equals(sys.modules["pandas"].RangeIndex(len(index)))
 
 
+def _check_cells(cells: Iterable[Any]) -> None:
+    """The text of an array or a table is shortened and rounded."""
+    for cell in cells:
+        if isinstance(cell, (list, tuple, dict)):
+            _check_cells(cell.values() if isinstance(cell, dict) else cell)
+        elif not isinstance(cell, (str, int, float)) and kind_of(type(cell)) not in (
+            None,
+            "scalar",
+        ):
+            raise Refusal(
+                f"A cell holds a {type_name(type(cell))}, which CSV would shorten. Nothing was "
+                "written. Export as .json or .parquet."
+            )
+
+
 def _write_csv(value: Any, file: IO[bytes]) -> bool:
     table = _as_table(value)
     if table is not None:
         if hasattr(table, "write_csv"):
             table.write_csv(file)
         else:
+            for _, column in table.items():
+                _check_cells(column if column.dtype == object else ())
             table.to_csv(file, index=_has_own_index(table))
         return True
     is_array = kind_of(type(value)) == "array" and value.ndim in (1, 2)
     if not is_array and not isinstance(value, (list, tuple)):
         return False
-    text = io.TextIOWrapper(file, "utf-8", newline="")
+    rows = value
     if len(value) and all(isinstance(row, dict) for row in value):
-        records = csv.DictWriter(text, list({key: None for row in value for key in row}))
-        records.writeheader()
-        records.writerows(value)
-    else:
-        for row in value:
+        header = list({key: None for row in value for key in row})
+        rows = chain([header], ([row.get(key) for key in header] for row in value))
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    try:
+        writer = csv.writer(text)
+        for row in rows:
             is_row = isinstance(row, (list, tuple)) or kind_of(type(row)) == "array"
             cells = list(row) if is_row else [row]
-            if any(kind_of(type(cell)) not in (None, "scalar") for cell in cells):
-                text.detach()
-                return False  # Its text would be a shortened repr.
-            csv.writer(text).writerow(map(_csv_cell, cells))
-    text.detach()
+            _check_cells(cells)
+            writer.writerow(cell if cell is None else str(cell) for cell in cells)
+    finally:
+        text.detach()
     return True
-
-
-def _csv_cell(cell: Any) -> Any:
-    return str(cell) if kind_of(type(cell)) == "scalar" else cell
 
 
 def _write_parquet(value: Any, file: IO[bytes]) -> bool:
