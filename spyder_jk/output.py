@@ -10,6 +10,7 @@ from jk_cli.client.collector import Collector
 from jk_cli.client.transcript import Block, Transcript, clip
 from jk_cli.errors import InvalidRequest
 from jk_cli.operations import reports
+from jk_cli.operations.journal import clipped_output
 from spyder_jk.entries import Run
 
 KEPT_CHARS = 10_000
@@ -102,25 +103,10 @@ class Output(Collector):
             self.warn(str(refusal))
         result = self.settle()
         self._show()
-        traceback = clip("\n".join(result.traceback), KEPT_CHARS)
+        run.record = clipped_output(result)
         notes = [("note", f"{warning}\n") for warning in result.warnings]
-        run.output = [*run.output, *notes, ("error", traceback)]
+        run.output = [*run.output, *notes, ("error", "\n".join(run.record["traceback"]))]
         run.execution_count, run.changes = result.execution_count, reports.changes(result.changes)
-        run.record = {
-            "stdout": result.stdout,
-            "stderr": result.stderr,
-            "outputs": [
-                {
-                    "output_type": output.output_type,
-                    "text": clip(output.text or "", KEPT_CHARS),
-                    "path": output.get("path"),
-                }
-                for output in result.outputs[-KEPT_DISPLAYS:]
-            ],
-            "ename": result.ename,
-            "evalue": clip(result.evalue or "", KEPT_CHARS),
-            "traceback": traceback.splitlines(),
-        }
 
     def _show(self) -> None:
         figures = [output for output in self.result.outputs[-KEPT_DISPLAYS:] if "path" in output]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from jk_cli.cli import output
-from jk_cli.errors import InvalidRequest, KernelNotFound
+from jk_cli.errors import InvalidRequest
 from jk_cli.finding import discovery
 from jk_cli.operations import reports
 from jk_cli.owned import named
@@ -33,17 +33,17 @@ def run_list(args: Namespace) -> int:
 
 def run_create(args: Namespace) -> int:
     kernel = named.get_or_create(_name(args), kernel=args.kernel, server=args.server)
-    return output.done(args, kernel.note or f"Kernel {kernel.name} is running.", **kernel.to_dict())
+    return output.done(args, kernel.report, **kernel.to_dict())
 
 
 def run_restart(args: Namespace) -> int:
     kernel = named.restart(_name(args), server=args.server)
-    return output.done(args, str(kernel.note), **kernel.to_dict())
+    return output.done(args, kernel.report, **kernel.to_dict())
 
 
 def run_destroy(args: Namespace) -> int:
     if not named.destroy(_name(args), server=args.server):
-        raise KernelNotFound(f"No kernel is named {args.name}. `jk list` shows the names.")
+        raise named.missing(args.name)
     return output.done(args, f"Destroyed kernel {args.name}.", destroyed=[args.name])
 
 

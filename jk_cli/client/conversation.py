@@ -68,16 +68,20 @@ class Conversation:
 
     def has_restarted(self) -> bool:
         """Whether this is another process than at the last call. True once per restart."""
-        before = self._seen and self._seen.get("instance")
-        if self.instance is None or before == self.instance:
+        if self.instance in (None, self._seen and self._seen.get("instance")):
             return False
-        self._seen = storage.read_json(self._seen_file)
-        before = self._seen and self._seen.get("instance")
+        on_record = storage.read_json(self._seen_file) or {}  # Another call may have told it.
+        self.remember_process()
+        return on_record.get("instance") not in (None, self.instance)
+
+    def remember_process(self) -> None:
+        """Later calls are compared with the one that has answered, if any has."""
+        if self.instance is None:
+            return
         self._seen = {"version": 1, "instance": self.instance}
         with suppress(OSError):
             storage.prune(storage.path("seen"), days=90, max_bytes=1 << 20, max_files=1000)
             storage.write_json(self._seen_file, self._seen)
-        return before not in (None, self.instance)
 
     def send(self, channel: str, msg_type: str, content: dict[str, Any], msg_id: str = "") -> str:
         message = wire.new_message(msg_type, content, self._session)
@@ -140,7 +144,7 @@ class Conversation:
         # R echoes our session where ipykernel gives its own.
         self.instance = session if session != self._session else f"process {self.transport.pid}"
         if not (self.was_seen or self._probing):
-            self.has_restarted()  # Notes it now, in case this very call ends the kernel.
+            self.remember_process()  # Now, in case this very call ends the kernel.
         self.guest = reply["content"].get("jk")
         self.info = self.info if self.guest else reply["content"]
         if self.guest and reply["channel"] == "shell":

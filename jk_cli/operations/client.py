@@ -205,4 +205,4 @@ class Client:
             if conversation.is_ipython and not conversation.guest:
                 request = conversation.request_guest()
                 conversation.reply(request, deadline if free else deadline.within(0.05))
-            conversation.has_restarted()  # Later calls are compared with this process.
+            conversation.remember_process()

@@ -22,6 +22,26 @@ LIST_ITEMS = 50
 UNFINISHED = ("running", "unknown")
 
 
+def clipped_output(result: Result) -> dict[str, Any]:
+    """What an entry keeps of a run's output and error."""
+    outputs = [
+        {
+            "output_type": output.output_type,
+            "text": clip(output.text or "", TEXT_CHARS),
+            "path": output.get("path"),
+        }
+        for output in result.outputs[-LIST_ITEMS:]
+    ]
+    return {
+        "stdout": clip(result.stdout, TEXT_CHARS),
+        "stderr": clip(result.stderr, TEXT_CHARS),
+        "outputs": outputs,
+        "ename": result.ename,
+        "evalue": result.evalue and clip(result.evalue, TEXT_CHARS),
+        "traceback": clip("\n".join(result.traceback), TEXT_CHARS).splitlines(),
+    }
+
+
 class Journal:
     """Writing never raises: a full disk must not fail a run."""
 
@@ -51,25 +71,12 @@ class Journal:
         if not result.started:
             self.discard(entry["id"])
             return
-        outputs = [
-            {
-                "output_type": output.output_type,
-                "text": clip(output.text or "", TEXT_CHARS),
-                "path": output.get("path"),
-            }
-            for output in result.outputs[-LIST_ITEMS:]
-        ]
         still_runs = result.timed_out and can_be_awaited
         outcome = {
             "status": "running" if still_runs else result.status,
             "execution_count": result.execution_count,
             "seconds": result.elapsed_seconds,
-            "stdout": clip(result.stdout, TEXT_CHARS),
-            "stderr": clip(result.stderr, TEXT_CHARS),
-            "outputs": outputs,
-            "ename": result.ename,
-            "evalue": result.evalue and clip(result.evalue, TEXT_CHARS),
-            "traceback": clip("\n".join(result.traceback), TEXT_CHARS).splitlines(),
+            **clipped_output(result),
             "changes": result.changes[:LIST_ITEMS],
         }
         with suppress(OSError):

@@ -51,7 +51,7 @@ def _locked(name: str) -> Iterator[Entry | None]:
         ) from None
 
 
-def _missing(name: str) -> KernelNotFound:
+def missing(name: str) -> KernelNotFound:
     return KernelNotFound(
         f"No kernel is named {name}. See `jk list`, or `jk create --name {name}`."
     )
@@ -151,7 +151,7 @@ class NamedTarget(Target):
                         f"`jk restart --name {self.name}` starts it afresh."
                     ) from None
         if entry is None and not self.create:
-            raise _missing(self.name)
+            raise missing(self.name)
         entry, note = _ensure(self.name, None, self._server)
         self.notes = (note,) if note else ()
         return _target_of(entry, self._server).open(max(seconds, 1), False)
@@ -178,6 +178,10 @@ class NamedKernel:
         self.created, self.note = note is not None, note
         self.client = Client(NamedTarget(self.name, create=False, server=server))
 
+    @property
+    def report(self) -> str:
+        return self.note or f"Kernel {self.name} is running."
+
     def to_dict(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "client"}
 
@@ -195,7 +199,7 @@ def get_or_create(
 def restart(name: str, *, server: str | None = None) -> NamedKernel:
     with _locked(name) as entry:
         if entry is None:
-            raise _missing(name)
+            raise missing(name)
         place = _place_of(entry, server)
         if remote := _server_of(entry, server):
             remote.request("GET", "kernelspecs")  # A server out of reach must not cost the name.
@@ -230,7 +234,7 @@ def list_named(*names: str) -> list[Record]:
     known = registry.entries()
     for name in names:
         if _checked(name) not in known:
-            raise _missing(name)
+            raise missing(name)
     entries = [known[name] for name in names or known]
     records = []
     for entry, status in zip(entries, probe_all(list(map(_target_of, entries)), 1), strict=True):

@@ -77,7 +77,7 @@ class OnServer:
                 if conversation.is_ipython:
                     conversation.install_guest(deadline)
                     entry["instance"] = conversation.instance
-                conversation.has_restarted()
+                conversation.remember_process()
             lifecycle.run_startup_code(client, entry)
         entry["ready"] = True
         registry.save(entry)

@@ -144,7 +144,7 @@ def wait_until_ready(client: Client, folder: str, is_alive: Callable[[], bool]) 
             if conversation.greet(deadline.within(2), until_free=True):
                 if conversation.is_ipython and not conversation.guest:
                     conversation.install_guest(deadline)
-                conversation.has_restarted()
+                conversation.remember_process()
                 return
         time.sleep(0.01)
     with open(os.path.join(folder, "stderr.txt"), errors="replace") as log:

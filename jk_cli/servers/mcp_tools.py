@@ -62,12 +62,13 @@ def _exec(client: Client, code: str, bash: bool = False, **options: Any) -> Resu
 
 
 def _create(name: str, **options: Any) -> tuple[str, bool]:
-    return named.get_or_create(name, **options).note or f"Kernel {name} is running.", True
+    return named.get_or_create(name, **options).report, True
 
 
 def _destroy(name: str) -> tuple[str, bool]:
-    found = named.destroy(name)
-    return f"Destroyed kernel {name}." if found else f"No kernel is named {name}.", found
+    if not named.destroy(name):
+        raise named.missing(name)
+    return f"Destroyed kernel {name}.", True
 
 
 TOOLS = {
@@ -165,7 +166,7 @@ TOOLS = {
     ),
     "restart": Tool(
         "Restart a kernel of your own, losing its variables.",
-        lambda name: (str(named.restart(name).note), True),
+        lambda name: (named.restart(name).report, True),
         "name",
         destructive=True,
         on_kernel=False,
