@@ -93,6 +93,11 @@ def test_displays_are_in_order_and_images_are_files(session):
     assert "iVBOR" in session.jk("exec", "--json", "--max-output", "0", code).stdout
 
 
+def test_a_display_with_no_text_is_named(one_session):
+    done = one_session.jk("exec", "display({'application/vnd.plotly.v1+json': {}}, raw=True)")
+    assert "application/vnd.plotly.v1+json" in done.stdout
+
+
 def test_redraws_collapse_to_their_last_state(session, client):
     session.run("from IPython.display import clear_output; from tqdm import trange")
     for code, text in [

@@ -142,6 +142,8 @@ class Collector:
         self._discard_image(output)
         kind = next((kind for kind in IMAGE_SUFFIXES if isinstance(data.get(kind), str)), None)
         if kind is None:
+            if output.text is None and data:  # Such as a Plotly figure.
+                return f"[a display with no text form: {', '.join(data)}]\n"
             return f"{output.text}\n" if output.text else ""
         self._save_image(output, data[kind], IMAGE_SUFFIXES[kind])
         if self._cap:

@@ -86,6 +86,8 @@ def preview(value: Any, width: int, secret: bool = False, depth: int = 0) -> str
         return repr(value)
     if kind == "scalar":
         return str(value)
+    if kind == "array" and not value.shape and value.dtype.kind in "biufc":
+        return str(value)  # Such as a number with a unit.
     if kind == "lazy":
         return "<lazy, not computed>"
     if kind and kind != "figure":

@@ -109,7 +109,7 @@ def record_value(shell: Any, run: Recorder, value: Any, count: int | None = None
     except Exception as error:
         whole_text = False
         if str(error):
-            run.warn(f"result_python is null because {error}.")
+            run.warn(f"result_python is null because {str(error).rstrip('.')}.")
     # Beside a running cell, rich forms could draw its figure, or send it their errors.
     aside = threading.current_thread() is not threading.main_thread()
     format_object = _plain_form if whole_text or aside else shell.display_formatter.format
