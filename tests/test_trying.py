@@ -1,5 +1,7 @@
 """`try`, on a fork and on copies."""
 
+import os
+
 import psutil
 import pytest
 
@@ -45,6 +47,31 @@ def test_it_reports_what_exec_would_and_changes_nothing(session, trial):
     assert trial("import asyncio\n%time y = 2\nawait asyncio.sleep(0, y)").result_python == 2
     assert trial("wsgiref.util.is_hop_by_hop('te')").result_python is True
     assert "table.dropna(inplace=True)" in "".join(trial("cleaner.clean(3)").traceback)
+
+
+def test_the_users_own_modules_are_as_a_cell_would_find_them(session, client, trial, home):
+    (home / "config.py").write_text("scale = 1\nMISSING = object()")
+    (home / "model.py").write_text(
+        "import config\ndef f(x=config.MISSING): return config.scale, x is config.MISSING"
+    )
+    session.run("%load_ext autoreload\n%autoreload 2\nimport model; model.config.scale = 2")
+    assert trial("model.f()").result_python == (2, True)
+    assert trial("from model import f as g; g()").result_python == (2, True)
+    (home / "config.py").write_text("scale = 30\nMISSING = object()")
+    os.utime(home / "config.py", (2e9, 2e9))
+    assert trial("model.config.scale").result_python == 30
+    assert client.get_variable("model.config.scale").result_python == 2
+    assert client.eval_expression("model.config.scale").result_python == 30
+
+
+def test_mapped_and_shared_arrays_are_protected(local_session):
+    local_session.run(
+        "import multiprocessing, numpy as np\nshared = multiprocessing.RawArray('i', [1, 2])\n"
+        "mapped = np.memmap('a b', 'i8', 'w+', offset=8192, shape=2); mapped[:] = 3, 4"
+    )
+    code = "shared[0] = mapped[0] = 9; mapped.flush(); shared[:] + mapped.tolist()"
+    assert local_session.jk("try", code).stdout == "[9, 2, 9, 4]\n"
+    assert local_session.value("shared[:] + mapped.tolist()") == [1, 2, 3, 4]
 
 
 def test_a_crash_or_an_endless_loop_leaves_the_session_and_no_process(session, trial):

@@ -11,6 +11,7 @@ from .capture import capture, patch
 from .changes import Receipt
 from .descriptors import capture_descriptors
 from .figures import borrowed_figures
+from .own_modules import autoreload
 from .recorder import Recorder
 from .session import Session
 from .tracebacks import record_error, remember_source
@@ -119,4 +120,5 @@ def run_expression(shell: Any, code: str) -> Any:
 def evaluate(session: Session, run: Recorder, code: str) -> None:
     shell = session.shell
     with capture(shell, run), capture_descriptors(run), borrowed_figures(run), run.interruptible():
+        autoreload(shell)
         record_value(shell, run, run_expression(shell, code))

@@ -19,7 +19,7 @@ from .masking import mask_text
 from .recorder import Recorder
 from .session import Session, working_folder
 from .summaries import shorten, summarise, variables_of
-from .tracebacks import format_error, is_machinery, message_of
+from .tracebacks import format_error, is_installed, is_machinery, message_of
 from .values import record_value
 
 CONTEXT_VARIABLES = 30
@@ -103,8 +103,7 @@ def _last_error(session: Session) -> tuple[BaseException, Any, dict[str, Any]] |
         return None
     steps = list(traceback.walk_tb(getattr(sys, "last_traceback", None)))
     steps = [step for step in steps if not is_machinery(step[0].f_code.co_filename)]
-    installed = (os.path.dirname(os.__file__), "site-packages", "dist-packages", ".pyx", ".pxi")
-    own = [s for s in steps if not any(part in s[0].f_code.co_filename for part in installed)]
+    own = [step for step in steps if not is_installed(step[0].f_code.co_filename)]
     frame, line = (own or steps)[-1] if steps else (None, None)
     summary = {
         "ename": type(error).__name__,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import traceback
 from typing import Any
 
@@ -16,10 +17,16 @@ _RUNNERS = (
     "async_helpers.py",
     "compilerop.py",
 )
+_INSTALLED = (os.path.dirname(os.__file__), "site-packages", "dist-packages", ".pyx", ".pxi")
 
 
 def is_machinery(filename: str) -> bool:
     return filename.startswith(FILENAME_PREFIX) or filename.endswith(_RUNNERS)
+
+
+def is_installed(filename: str) -> bool:
+    """Whether it belongs to Python or a library, and not to the user."""
+    return any(part in filename for part in _INSTALLED)
 
 
 def label(shell: Any, filename: str) -> str:

@@ -23,6 +23,7 @@ from typing import IO, Any, Callable, NamedTuple
 
 from . import bootstrap, trial_child
 from .changes import facts_about
+from .own_modules import own_module_data
 from .processes import kill_tree, spawn, start_pumps, text_pump
 from .recorder import Recorder, Refusal
 from .session import Session
@@ -146,7 +147,7 @@ def _start_on_copies(
         pickle.dump((sys.path, code, cells, dict(cell_files)), file)
         try:
             with run.interruptible():
-                dump((_submodules_named_by(code, needed), needed), file)
+                dump((_submodules_named_by(code, needed), needed, own_module_data(shell)), file)
         except Exception as error:
             culprits = ", ".join(filter(None, map(why_not, needed))) or str(error)
             raise Refusal(

@@ -10,19 +10,19 @@ import linecache
 import os
 import pickle
 import signal
-import stat
 import sys
 import threading
 import warnings
-from contextlib import suppress
 from typing import Any, Callable, NoReturn
 
 from .capture import capture
 from .cells import ends_quietly
 from .changes import Receipt
 from .figures import borrowed_figures, detach_from_screen
+from .own_modules import autoreload, restore_module_data
 from .recorder import Recorder
 from .tracebacks import record_error, remember_source
+from .unsharing import stop_sharing
 from .values import record_value
 
 EVENT_MARK = b"\x1e\x00jk\x1f"
@@ -43,7 +43,7 @@ class ChildNamespace:
 
 
 def run_in_fork(shell: Any, code: str) -> NoReturn:
-    _stop_sharing_descriptors()
+    stop_sharing()
     if hasattr(shell, "kernel"):
         # The sockets are the parent's: a widget or a comm must not write to them.
         shell.kernel.session.send = lambda *args, **kwargs: None
@@ -67,29 +67,11 @@ def run_on_copies(load: Callable[..., object], package: str, sources: dict[str, 
     shell.compile._filename_map = cell_numbers
     linecache.cache.update(cells)
     _namespace = shell.user_ns
-    _, variables = pickle.load(sys.stdin.buffer)
+    _, variables, module_data = pickle.load(sys.stdin.buffer)
     _namespace.update(variables)
-    del variables  # Or `del` in the code would free nothing.
+    restore_module_data(module_data)
+    del variables, module_data  # Or `del` in the code would free nothing.
     _run(shell, code)
-
-
-def _stop_sharing_descriptors() -> None:
-    """Reading here would move the user's place in a file, or corrupt a connection of theirs."""
-    import fcntl
-
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with suppress(OSError):
-            mode = os.fstat(descriptor).st_mode
-            if stat.S_ISREG(mode):
-                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
-                own = os.open(f"/proc/self/fd/{descriptor}", flags)
-                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-            elif descriptor in (1, 2) or stat.S_ISDIR(mode):
-                continue
-            else:
-                own = os.open(os.devnull, os.O_RDONLY)
-            os.dup2(own, descriptor)
-            os.close(own)
 
 
 def _run_code(shell: Any, code: str) -> Any:
@@ -125,6 +107,7 @@ def _run(shell: Any, code: str) -> NoReturn:
     receipt = Receipt(shell, code)
     try:
         with capture(shell, run), borrowed_figures(run), shell.builtin_trap:
+            autoreload(shell)
             value = _run_code(shell, code)
             if value is not None and not ends_quietly(shell, code):
                 record_value(shell, run, value)
