@@ -11,7 +11,7 @@ import zmq
 
 from jk_cli.operations import commands
 from support import desktop, sessions
-from support.shell import JK, jk
+from support.shell import JK, eventually, jk
 
 
 def printed(messages):
@@ -66,12 +66,13 @@ def test_a_clipboard_helper_that_hangs(one_session, home):
     (home / "xclip").chmod(0o700)
     env = {"PATH": f"{home}:{os.environ['PATH']}", "DISPLAY": ":unused"}
     assert one_session.jk("share", "--json", env=env).json["copied"] is False
-    leftovers = [
-        p
-        for p in psutil.process_iter(["cmdline", "status"])
-        if p.info["cmdline"] == ["sleep", "600"]
-    ]
-    assert [p for p in leftovers if p.environ().get("HOME") == str(home)] == []
+
+    def helpers():
+        running = psutil.process_iter(["cmdline", "environ"])
+        ours = [p for p in running if (p.info["environ"] or {}).get("HOME") == str(home)]
+        return [p for p in ours if p.info["cmdline"] == ["sleep", "600"]]
+
+    eventually(lambda: not helpers())
 
 
 def test_secrets_are_shared_only_on_request(start_session):

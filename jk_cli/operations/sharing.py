@@ -81,8 +81,6 @@ def prompt(target: Target, *, with_key: bool = False, notes: Sequence[str] = ())
 
 def copy_to_clipboard(text: str) -> bool:
     """In a process of its own, since clipboard helpers can hang, or hold our pipes open."""
-    import psutil
-
     process = subprocess.Popen(
         [sys.executable, "-c", _COPY],
         stdin=subprocess.PIPE,
@@ -94,7 +92,7 @@ def copy_to_clipboard(text: str) -> bool:
     try:
         process.communicate(text.encode(errors="replace"), CLIPBOARD_SECONDS)
     except subprocess.TimeoutExpired:
-        for helper in psutil.Process(process.pid).children(recursive=True):
-            helper.kill()
-        process.kill()
+        from jk_cli.guest.processes import kill_tree
+
+        kill_tree(process.pid)
     return process.wait() == 0
