@@ -126,7 +126,8 @@ def test_editor_location_preferences_and_other_keys(spyder, home):
     assert message == "Copied the agent prompt. Press again for the connection info."
     assert prompt.endswith(f"\n\n{instructions}\n")
     assert Agent(prompt).run("eval", "1 + 1") == "2\n"
-    spyder.ask("plugin.current_console().activity.clear()")
+    spyder.wait("activity = plugin.current_console().activity; activity.runs()")
+    spyder.wait("activity.clear(); not activity.entries")
     spyder.show_pane()
     until(spyder.pane_text, "Press <b>Ctrl+Alt+J</b>, then paste")
 
