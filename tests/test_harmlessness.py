@@ -258,3 +258,11 @@ def test_a_kernel_with_windows_open_overlooks_no_request(start_session, monkeypa
             time.sleep(n % 40 / 20_000)
             session.user.kernel_info(reply=True, timeout=20)
         assert session.jk("eval", "1").stdout == "1\n"
+
+
+def test_a_garbage_collection_at_any_moment_cannot_deadlock_python_3_8(start_session):
+    session = start_session("python3.8")
+    session.jk("share", "--no-copy")
+    session.run("import gc; gc.set_threshold(1, 10 ** 6, 10 ** 6)")
+    for command in ("exec", "eval", "try"):
+        assert session.jk(command, "--timeout", "30", "1").stdout == "1\n"

@@ -174,7 +174,7 @@ class Conversation:
 
     def request_guest(self) -> str:
         """Ask for the guest to be installed. It is harmless whenever the kernel gets to it."""
-        time.sleep(0.01)  # Straight after a reply, it could be missed: see `guest/gui_loops.py`.
+        time.sleep(0.01)  # Straight after a reply, it could be missed: see `guest/repairs.py`.
         return self.send("shell", "execute_request", guest_source.install_request())
 
     def install_guest(self, deadline: Deadline) -> None:

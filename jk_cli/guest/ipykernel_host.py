@@ -12,7 +12,7 @@ import time
 from types import FrameType
 from typing import Any, Dict
 
-from .gui_loops import close_the_gap
+from .repairs import repair
 from .service import Service
 from .session import Session
 
@@ -125,4 +125,4 @@ def install() -> None:
     kernel.control_handlers[REQUEST] = on_control
     answer_hello(kernel.shell_handlers)
     answer_hello(kernel.control_handlers)
-    close_the_gap(kernel)
+    repair(kernel)
