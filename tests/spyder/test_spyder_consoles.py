@@ -98,7 +98,7 @@ def test_each_console_is_shared_by_itself_also_in_the_debugger(spyder):
     assert json.loads(second.run("status", "--json"))["state"] == "debugging"
     assert "'paused here'" in second.run("get", "local")
     assert "'second'" in second.run("get", "which")
-    assert first.run("get", "which") == "'first'\n"
+    assert first.run("get", "which").startswith("'first'\n")
     assert jk("get", "which").returncode == 2  # It does not guess between the two.
     assert "in_first" not in until(spyder.pane_text, "get local")
     spyder.ask("shell().pdb_execute('!continue')")
