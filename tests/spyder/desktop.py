@@ -8,6 +8,7 @@ import shlex
 import socket
 import subprocess
 import time
+import warnings
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -90,8 +91,25 @@ class Spyder:
         for name in ("CI", "QT_QPA_PLATFORM"):
             self._environment.pop(name, None)
         self._start_display()
+        self._launch(inside, files)
+        try:
+            self.wait("at_prompt()")
+        except AssertionError:
+            # Seen once in hundreds of starts, for a reason that is not known.
+            state = self.ask("console_state()")
+            warnings.warn(f"Spyder gave no prompt, and is started again: {state}", stacklevel=1)
+            kill_tree(self.process.pid)
+            self._link.close()
+            self._launch(inside, files)
+            self.wait("at_prompt()")
+        self.focus("shell()._control")
+        return self
+
+    def _launch(self, inside, files):
+        address = self.home / "test.sock"
+        address.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(str(self.home / "test.sock"))
+            listener.bind(str(address))
             listener.listen()
             self.process = self._spawn(
                 spyder_python(self._binding), inside, "--new-instance", *files
@@ -101,9 +119,6 @@ class Spyder:
             )
             assert self.process.poll() is None, self.log()
             self._link = Connection(listener.accept()[0].detach())
-        self.wait("at_prompt()")
-        self.focus("shell()._control")
-        return self
 
     def end(self):
         for process in reversed(self._processes[1:]):

@@ -44,6 +44,17 @@ def at_prompt():
 
 
 @known
+def console_state():
+    current = shell()
+    return current and {
+        "connection": current.kernel_handler and current.kernel_handler.connection_state,
+        "error": current.ipyclient.error_text,
+        "text": current._control.toPlainText(),
+        "plugin errors": errors,
+    }
+
+
+@known
 def middle(widget):
     point = widget.mapToGlobal(widget.rect().center())
     return point.x(), point.y()
