@@ -1,6 +1,7 @@
 """`try`, on a fork and on copies."""
 
 import os
+import time
 
 import psutil
 import pytest
@@ -58,7 +59,7 @@ def test_the_users_own_modules_are_as_a_cell_would_find_them(session, client, tr
     assert trial("model.f()").result_python == (2, True)
     assert trial("from model import f as g; g()").result_python == (2, True)
     (home / "config.py").write_text("scale = 30\nMISSING = object()")
-    os.utime(home / "config.py", (2e9, 2e9))
+    os.utime(home / "config.py", (time.time() + 5,) * 2)
     assert trial("model.config.scale").result_python == 30
     assert client.get_variable("model.config.scale").result_python == 2
     assert client.eval_expression("model.config.scale").result_python == 30

@@ -34,12 +34,11 @@ def _has_own_index(table: Any) -> bool:
 def _check_cells(cells: Iterable[Any]) -> None:
     """The text of an array or a table is shortened and rounded."""
     for cell in cells:
+        if isinstance(cell, (str, int, float)):
+            continue
         if isinstance(cell, (list, tuple, dict)):
             _check_cells(cell.values() if isinstance(cell, dict) else cell)
-        elif not isinstance(cell, (str, int, float)) and kind_of(type(cell)) not in (
-            None,
-            "scalar",
-        ):
+        elif kind_of(type(cell)) not in (None, "scalar"):
             raise Refusal(
                 f"A cell holds a {type_name(type(cell))}, which CSV would shorten. Nothing was "
                 "written. Export as .json or .parquet."

@@ -52,11 +52,9 @@ def look_up(session: Session, name: str) -> Any:
             return getattr(follow(node.value), node.attr)
         if isinstance(node, ast.Subscript):
             container, key = follow(node.value), _key(node.slice)
-            may_add_keys = (
-                hasattr(type(container), "__missing__") and type(container) is not Counter
-            )
-            if may_add_keys and key not in container:
-                raise KeyError(key)
+            cls = type(container)
+            if hasattr(cls, "__missing__") and cls is not Counter and key not in container:
+                raise KeyError(key)  # Indexing could add the key.
             return container[key]
         for scope in (_paused_variables(session), session.shell.user_ns):
             if node.id in scope:

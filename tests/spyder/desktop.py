@@ -95,7 +95,7 @@ class Spyder:
         try:
             self.wait("at_prompt()")
         except AssertionError:
-            # Seen once in hundreds of starts, for a reason that is not known.
+            # Rarely, for a reason that is not known, the first console never gets ready.
             state = self.ask("console_state()")
             warnings.warn(f"Spyder gave no prompt, and is started again: {state}", stacklevel=1)
             kill_tree(self.process.pid)
