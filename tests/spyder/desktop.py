@@ -8,11 +8,11 @@ import shlex
 import socket
 import subprocess
 import time
-import warnings
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from support.environments import ROOT, build, need_program
+from support.ports import free_port
 from support.sessions import kill_tree
 from support.shell import process_environment
 
@@ -83,6 +83,7 @@ class Spyder:
             QT_API=self._binding,
             XDG_RUNTIME_DIR=str(self.home / "run"),
             QTWEBENGINE_DISABLE_SANDBOX="1",
+            PORTS_FOR_KERNELS=json.dumps([free_port() for _ in range(50)]),
             SETTINGS_FOR_SPYDER=json.dumps(
                 [[*name, value] for name, value in {**_SETTINGS, **(settings or {})}.items()]
             ),
@@ -91,25 +92,8 @@ class Spyder:
         for name in ("CI", "QT_QPA_PLATFORM"):
             self._environment.pop(name, None)
         self._start_display()
-        self._launch(inside, files)
-        try:
-            self.wait("at_prompt()")
-        except AssertionError:
-            # Rarely, for a reason that is not known, the first console never gets ready.
-            state = self.ask("console_state()")
-            warnings.warn(f"Spyder gave no prompt, and is started again: {state}", stacklevel=1)
-            kill_tree(self.process.pid)
-            self._link.close()
-            self._launch(inside, files)
-            self.wait("at_prompt()")
-        self.focus("shell()._control")
-        return self
-
-    def _launch(self, inside, files):
-        address = self.home / "test.sock"
-        address.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(str(address))
+            listener.bind(str(self.home / "test.sock"))
             listener.listen()
             self.process = self._spawn(
                 spyder_python(self._binding), inside, "--new-instance", *files
@@ -119,6 +103,9 @@ class Spyder:
             )
             assert self.process.poll() is None, self.log()
             self._link = Connection(listener.accept()[0].detach())
+        self.wait("at_prompt()")
+        self.focus("shell()._control")
+        return self
 
     def end(self):
         for process in reversed(self._processes[1:]):

@@ -8,11 +8,16 @@ import time
 import traceback
 from multiprocessing.connection import Client
 
+from jupyter_client.connect import LocalPortCache
 from spyder.app import start
 from spyder.config.manager import CONF
 
 for section, option, value in json.loads(os.environ.pop("SETTINGS_FOR_SPYDER")):
     CONF.set(section, option, value)
+
+# One that the system picks may be taken again before the kernel has started.
+ports = json.loads(os.environ.pop("PORTS_FOR_KERNELS"))
+LocalPortCache.find_available_port = lambda cache, ip: ports.pop()
 
 # Spyder sets itself up as these are imported, so the settings come first.
 from qtpy import QtCore, QtGui, QtWidgets  # noqa: E402
@@ -41,17 +46,6 @@ def at_prompt():
         return False
     is_set_up = current._is_banner_shown or current.is_external_kernel
     return is_set_up and current._control.toPlainText().endswith("]: ")
-
-
-@known
-def console_state():
-    current = shell()
-    return current and {
-        "connection": current.kernel_handler and current.kernel_handler.connection_state,
-        "error": current.ipyclient.error_text,
-        "text": current._control.toPlainText(),
-        "plugin errors": errors,
-    }
 
 
 @known
