@@ -61,7 +61,7 @@ def run_spyder_with_stopwatches():
         module.AgentPane._show_page = timed("Set-up", module.AgentPane._show_page)
         module.ClashWarning.check = timed("Set-up", module.ClashWarning.check)
         plugin._add_console = timed("The first console", plugin._add_console)
-        link = timed("The first console", plain_import)("spyder_jk.guest_link").GuestLink
+        link = timed("The first console", plain_import)("spyder_jk.console.guest_link").GuestLink
         link.install = timed("The first console", link.install)
         return module
 

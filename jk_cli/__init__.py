@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 
     from jk_cli.api import *  # noqa: F403
     from jk_cli.errors import *  # noqa: F403
-    from jk_cli.finding.discovery import list_kernels as list_kernels
-    from jk_cli.owned.kernel import Kernel as Kernel
-    from jk_cli.owned.named import *  # noqa: F403
+    from jk_cli.kernels.discover import list_kernels as list_kernels
+    from jk_cli.kernels.owned.kernel import Kernel as Kernel
+    from jk_cli.kernels.owned.named import *  # noqa: F403
 
 __version__ = "0.1.0"
 
@@ -24,9 +24,9 @@ _EXPORTS = {
     "errors": "KernelClientError InvalidRequest ConnectionFileError KernelNotFound "
     "AmbiguousKernel KernelDead KernelUnreachable WrongKey Sandboxed ConnectionLost "
     "UnsupportedKernel UnknownRun KernelStartError StorageError MissingExtra",
-    "finding.discovery": "list_kernels",
-    "owned.kernel": "Kernel",
-    "owned.named": "NamedKernel get_or_create list_named restart destroy wipe",
+    "kernels.discover": "list_kernels",
+    "kernels.owned.kernel": "Kernel",
+    "kernels.owned.named": "NamedKernel get_or_create list_named restart destroy wipe",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -8,12 +8,12 @@ from functools import update_wrapper
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from jk_cli import settings
+from jk_cli.client.call import Cancelled as Cancelled
+from jk_cli.client.client import Client as Client
 from jk_cli.client.result import Record
 from jk_cli.client.result import Result as Result
 from jk_cli.errors import InvalidRequest
-from jk_cli.finding.choosing import choose
-from jk_cli.operations.call import Cancelled as Cancelled
-from jk_cli.operations.client import Client as Client
+from jk_cli.kernels.choose import choose
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")

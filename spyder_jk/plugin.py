@@ -15,15 +15,15 @@ from spyder.api.plugins import Plugins, SpyderDockablePlugin
 from spyder.plugins.ipythonconsole.api import IPythonConsoleWidgetMenus
 from spyder.plugins.mainmenu.api import ApplicationMenus, EditMenuSections
 
-from spyder_jk.clashes import ClashWarning
-from spyder_jk.copying import Copier
-from spyder_jk.pane import AgentPane
+from spyder_jk.pane.status import AgentStatus, agent_icon
+from spyder_jk.pane.widget import AgentPane
 from spyder_jk.preferences import AgentPreferences
+from spyder_jk.sharing.clipboard import Copier
+from spyder_jk.sharing.key_clashes import ClashWarning
 from spyder_jk.signals import connect
-from spyder_jk.status import AgentStatus, agent_icon
 
 if TYPE_CHECKING:
-    from spyder_jk.console import Console
+    from spyder_jk.console.console import Console
 
 SHARE = "share with an agent"
 COPY_LOCATION = "copy file location"
@@ -199,7 +199,7 @@ class AgentPlugin(SpyderDockablePlugin):
         return editor.get_current_editor() if editor else None
 
     def _add_console(self, shell: Any) -> None:
-        from spyder_jk.console import Console
+        from spyder_jk.console.console import Console
 
         if shell not in self._consoles:
             self._consoles[shell] = console = Console(shell)
@@ -229,7 +229,7 @@ class AgentPlugin(SpyderDockablePlugin):
         return str(self._share.shortcut().toString(QKeySequence.NativeText))
 
     def _on_new_shortcuts(self) -> None:
-        self.get_widget().teach(self._keys(), self.get_conf("first_press") == "prompt")
+        self.get_widget().show_how_to_share(self._keys(), self.get_conf("first_press") == "prompt")
         self._clash_timer.start()  # Other plugins may set their keys after this signal.
 
     def _check_keys(self) -> None:

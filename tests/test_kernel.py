@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from jk_cli import Kernel, KernelDead
-from jk_cli.owned.processes import start_time
+from jk_cli.kernels.owned.processes import start_time
 from support.shell import eventually
 
 

@@ -8,7 +8,7 @@ import nbformat
 import pytest
 
 import jk_cli
-from jk_cli.operations import journal
+from jk_cli.client import journal
 from support.sessions import Gate
 from support.shell import eventually
 

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from jupyter_client.session import Session
 
 from jk_cli import ConnectionFileError, InvalidRequest
-from jk_cli.client import cleaning, values
-from jk_cli.client.fitting import dumps
-from jk_cli.client.transcript import Transcript
-from jk_cli.guest.masking import mask_text
-from jk_cli.guest.values import Encoder
-from jk_cli.operations import names
+from jk_cli.client.json_cap import dumps
+from jk_cli.guest import json_form
+from jk_cli.guest.inspect import names
+from jk_cli.guest.inspect.masking import mask_text
+from jk_cli.guest.inspect.values import Encoder
+from jk_cli.render import terminal_text
+from jk_cli.render.transcript import Transcript
 from jk_cli.setup import json_edit
 from jk_cli.transport import connection, wire
 
@@ -65,14 +66,14 @@ def test_an_altered_frame_is_refused(content, index, replacement):
 
 @given(python_values)
 def test_values_arrive_exactly(value):
-    with suppress(values.NoJsonForm):  # Two NaN keys become one.
-        arrived = values.decode(json.loads(json.dumps(Encoder().encode(value))))
+    with suppress(json_form.NoJsonForm):  # Two NaN keys become one.
+        arrived = json_form.decode(json.loads(json.dumps(Encoder().encode(value))))
         assert repr(arrived) == repr(value)
 
 
 @given(st.frozensets(st.integers() | st.text()))
 def test_sets_arrive_as_sets(value):
-    assert values.decode(Encoder().encode([value, set(value)])) == [value, set(value)]
+    assert json_form.decode(Encoder().encode([value, set(value)])) == [value, set(value)]
 
 
 @given(
@@ -81,8 +82,8 @@ def test_sets_arrive_as_sets(value):
     )
 )
 def test_the_json_form_is_strict_and_loses_no_key(value):
-    with suppress(values.NoJsonForm):
-        assert len(json.loads(dumps(values.to_json(value)))) == len(value)
+    with suppress(json_form.NoJsonForm):
+        assert len(json.loads(dumps(json_form.to_json(value)))) == len(value)
 
 
 @given(pieces_of("{", "}", '"shell_port"', ":", "1", ",", "[", '"ip"', "null", '"', "\n"))
@@ -114,9 +115,9 @@ def test_an_accepted_name_can_run_nothing(text):
     )
 )
 def test_cleaning_leaves_no_control_code_wherever_the_stream_was_cut(chunks):
-    cleaner = cleaning.LineCleaner()
+    cleaner = terminal_text.LineCleaner()
     cleaned = "".join(map(cleaner.feed, chunks)) + cleaner.rest()
-    assert cleaned == cleaning.clean("".join(chunks))
+    assert cleaned == terminal_text.clean("".join(chunks))
     assert not set(cleaned) & set("\x1b\r\b")
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 import zmq
 
-from jk_cli.operations import commands
+from jk_cli.render import command_line
 from support import desktop, sessions
 from support.shell import JK, eventually, jk
 
@@ -101,18 +101,18 @@ def test_the_prompt_says_plain_jk_only_if_an_agents_shell_would_find_ours(home, 
     monkeypatch.delenv("CONDA_PREFIX", raising=False)
     monkeypatch.delenv("VIRTUAL_ENV", raising=False)
     monkeypatch.setenv("PATH", folder)
-    assert commands.command("vars") == "jk vars"
+    assert command_line.command("vars") == "jk vars"
     monkeypatch.setenv("VIRTUAL_ENV", os.path.dirname(folder))
-    assert commands.command("vars") == f"{JK} vars"
+    assert command_line.command("vars") == f"{JK} vars"
     monkeypatch.delenv("VIRTUAL_ENV")
     (home / "jk").touch(0o700)
     monkeypatch.setenv("PATH", f"{home}:{folder}")
-    assert commands.command("vars") == f"{JK} vars"
+    assert command_line.command("vars") == f"{JK} vars"
 
 
 @pytest.mark.parametrize(
     ("path", "quoted"), [("C:\\Users\\a b\\k.json", '"C:/Users/a b/k.json"'), ("C:\\k", "C:/k")]
 )
 def test_quoting_for_windows(monkeypatch, path, quoted):
-    monkeypatch.setattr(commands, "sys", type("Windows", (), {"platform": "win32"}))
-    assert commands.quote(path) == quoted
+    monkeypatch.setattr(command_line, "sys", type("Windows", (), {"platform": "win32"}))
+    assert command_line.quote(path) == quoted

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 from jk_cli.cli import output
 from jk_cli.cli.session import client_for
+from jk_cli.client.client import Client
 from jk_cli.client.result import Result
-from jk_cli.finding.choosing import from_environment
-from jk_cli.operations.client import Client
-from jk_cli.owned.kernel import Kernel
+from jk_cli.kernels.choose import from_environment
+from jk_cli.kernels.owned.kernel import Kernel
 
 _METHODS: dict[str, Callable[..., Result]] = {
     "exec": Client.execute,

@@ -43,20 +43,20 @@ def run_completion(args: Namespace) -> int:
 
 
 def run_setup(args: Namespace) -> int:
-    from jk_cli.operations.reports import table
+    from jk_cli.render.reports import table
     from jk_cli.setup import checks, edits
-    from jk_cli.setup.agents import Wish
+    from jk_cli.setup.agents import SetupOptions
 
-    wish = Wish(args.project, args.approve_reads, args.remove)
+    options = SetupOptions(args.project, args.approve_reads, args.remove)
     if args.tool is None:
-        if any(wish):
+        if any(options):
             raise InvalidRequest("Say what to set up: codex, claude or ipython.")
         report = checks.report()
         rows = [[c.name, "ok" if c.ok else "missing", c.fix or ""] for c in report]
         return output.done(args, "\n".join(table(rows)), checks=report)
     if args.tool != "ipython" and not args.remove:
         _need(f"jk setup {args.tool}", "mcp", "mcp", "PIL")
-    planned = checks.TOOLS[args.tool](wish)
+    planned = checks.TOOLS[args.tool](options)
     needed = [edit for edit in planned if edit.action != "unchanged"]
     verb = "remove" if args.remove else "add"
     lines = [f"{edit.action} {edit.path}: {verb} {edit.what}" for edit in needed]

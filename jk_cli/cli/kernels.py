@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from jk_cli.cli import output
 from jk_cli.errors import InvalidRequest
-from jk_cli.finding import discovery
-from jk_cli.operations import reports
-from jk_cli.owned import named
+from jk_cli.kernels import discover
+from jk_cli.kernels.owned import named
+from jk_cli.render import reports
 
 
 def _name(args: Namespace) -> str:
@@ -18,7 +18,7 @@ def _name(args: Namespace) -> str:
 
 
 def run_kernels(args: Namespace) -> int:
-    entries = discovery.list_kernels(
+    entries = discover.list_kernels(
         probe=args.probe, limit=args.limit, timeout=args.timeout, server=args.server
     )
     output.show(args, entries, reports.kernels(entries))

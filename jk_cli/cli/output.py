@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from jk_cli.client.fitting import dumps
+from jk_cli.client.json_cap import dumps
 
 
 def write(channel: str, text: str) -> None:

@@ -9,11 +9,11 @@ from typing import Any
 
 from jk_cli import settings
 from jk_cli.cli import output
+from jk_cli.client.call import Cancelled, Options
+from jk_cli.client.client import MAX_CODE_CHARS, Client
 from jk_cli.client.result import EXIT_CODES, Result
 from jk_cli.errors import InvalidRequest
-from jk_cli.finding.choosing import choose
-from jk_cli.operations.call import Cancelled, Options
-from jk_cli.operations.client import MAX_CODE_CHARS, Client
+from jk_cli.kernels.choose import choose
 
 
 def client_for(args: Namespace, create: bool = False) -> Client:
@@ -114,14 +114,14 @@ def run_export(args: Namespace) -> int:
 def run_log(args: Namespace) -> int:
     if not args.format:
         return _call(args, Client.get_log)
-    from jk_cli.operations.log_formats import FORMATS
+    from jk_cli.render.notebook import FORMATS
 
     document = FORMATS[args.format](client_for(args).get_log().result_python)
     return output.done(args, document, format=args.format, document=document)
 
 
 def run_status(args: Namespace) -> int:
-    from jk_cli.operations import reports
+    from jk_cli.render import reports
 
     status = client_for(args).status(timeout=args.timeout)
     output.show(args, status, "\n".join(reports.status(status)))
@@ -129,7 +129,7 @@ def run_status(args: Namespace) -> int:
 
 
 def run_interrupt(args: Namespace) -> int:
-    from jk_cli.operations import reports
+    from jk_cli.render import reports
 
     outcome = client_for(args).interrupt(
         force=args.force, wait=not args.no_wait, timeout=args.timeout

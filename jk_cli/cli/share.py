@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from jk_cli.cli import output
 from jk_cli.cli.session import client_for
-from jk_cli.finding.launcher import server_of
-from jk_cli.operations import shared, sharing
-from jk_cli.operations.commands import quote
+from jk_cli.kernels import share, share_records
+from jk_cli.kernels.local_processes import server_of
+from jk_cli.render.command_line import quote
 from jk_cli.transport import server
 from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
@@ -40,7 +40,7 @@ def _stop(args: Namespace, target: Target) -> int:
     if isinstance(target, server.ServerTarget):
         server.unmark_shared(target.kernel_id)
     elif isinstance(target, FileTarget) and target.path:
-        shared.remove(target.path)
+        share_records.remove(target.path)
     return output.done(args, "This session is no longer shared.")
 
 
@@ -50,14 +50,14 @@ def run_share(args: Namespace) -> int:
             return _stop(args, client.target)
         target, note = client.target, _server_note(client.target)
         if args.info:
-            text = sharing.connection_info(target, with_key=args.with_key)
+            text = share.connection_info(target, with_key=args.with_key)
         else:
-            text = sharing.prompt(target, with_key=args.with_key, notes=[note])
+            text = share.prompt(target, with_key=args.with_key, notes=[note])
         client.prepare()
-        sharing.mark_shared(target, args.label)
+        share.mark_shared(target, args.label)
         if isinstance(target, server.ServerTarget):
             server.mark_shared(target.kernel_id)
-    copied = not args.no_copy and sharing.copy_to_clipboard(text)
+    copied = not args.no_copy and share.copy_to_clipboard(text)
     output.done(args, text, text=text, copied=copied)
     if not (args.json or args.no_copy):
         note = "Copied to the clipboard." if copied else "No clipboard here: copy the text above."

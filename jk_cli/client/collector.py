@@ -9,21 +9,20 @@ from itertools import groupby
 from typing import Any
 
 from jk_cli import storage
-from jk_cli.client.cleaning import LineCleaner, clean, strip_escapes
 from jk_cli.client.result import Record, Result
-from jk_cli.client.transcript import Block, ClippedText, Sink, Transcript, create_output_file
-from jk_cli.client.values import NoJsonForm, decode
 from jk_cli.errors import InvalidRequest
+from jk_cli.guest.json_form import NoJsonForm, decode
+from jk_cli.render.terminal_text import LineCleaner, clean, strip_escapes
+from jk_cli.render.transcript import (
+    IMAGE_SUFFIXES,
+    Block,
+    ClippedText,
+    Sink,
+    Transcript,
+    create_output_file,
+)
 from jk_cli.transport import wire
 
-IMAGE_SUFFIXES = {
-    "image/png": "png",
-    "image/jpeg": "jpg",
-    "image/gif": "gif",
-    "image/webp": "webp",
-    "image/svg+xml": "svg",
-    "application/pdf": "pdf",
-}
 _STREAMS = ("stdout", "stderr")
 _READABLE = ("text/markdown", "text/latex", "application/json", "text/html")
 

@@ -10,14 +10,21 @@ from typing import Any
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest")
 
 
+def _read(folder: str, prefix: str) -> dict[str, str]:
+    texts = {}
+    for name in sorted(os.listdir(folder)):
+        if name.endswith(".py"):
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                texts[prefix + name[:-3]] = file.read().decode()
+        elif name.isalpha():
+            texts.update(_read(os.path.join(folder, name), f"{prefix}{name}."))
+    return texts
+
+
 @lru_cache(maxsize=None)
 def sources() -> dict[str, str]:
-    texts = {}
-    for name in sorted(os.listdir(_FOLDER)):
-        if name.endswith(".py"):
-            with open(os.path.join(_FOLDER, name), "rb") as file:
-                texts[name[:-3]] = file.read().decode()
-    return texts
+    """Each module's text, by a name such as `run.cells`."""
+    return _read(_FOLDER, "")
 
 
 @lru_cache(maxsize=None)
@@ -39,7 +46,7 @@ def cloudpickle() -> str:
 
 def install_request() -> dict[str, Any]:
     """The content of an `execute_request` that installs the guest and leaves no other trace."""
-    program = f"{sources()['bootstrap']}\nload({package()!r}, SOURCES, 'ipykernel_host').install()"
+    program = f"{sources()['bootstrap']}\nload({package()!r}, SOURCES, 'hosts.ipykernel').install()"
     # As an expression it meets no input transformer, and binds no name of the user's.
     expression = f"__import__('builtins').exec({program!r}, {{'SOURCES': {sources()!r}}})"
     return {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from jk_cli.client.values import NoJsonForm, to_json
+from jk_cli.guest.json_form import NoJsonForm, to_json
 
 EXIT_CODES = {"ok": 0, "running": 0, "sent": 0, "client_error": 2, "timeout": 124}
 

@@ -20,14 +20,17 @@ class _Importer:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name.partition(".")[0] != self.package:
             return None
-        return ModuleSpec(name, self, is_package=name == self.package)  # type: ignore[arg-type]
+        inside = name.partition(".")[2]
+        is_package = not inside or f"{inside}.__init__" in self.sources
+        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        stem = module.__name__.partition(".")[2] or "__init__"
-        filename = f"{FILENAME_PREFIX}{stem}.py"
+        name = module.__name__ + (".__init__" if "__path__" in vars(module) else "")
+        stem = name.partition(".")[2]
+        filename = f"{FILENAME_PREFIX}{stem.replace('.', '/')}.py"
         # An empty entry stops traceback formatting from looking for the file.
         linecache.cache[filename] = (0, None, [], filename)
         exec(compile(self.sources[stem], filename, "exec", dont_inherit=True), vars(module))

@@ -11,13 +11,15 @@ import threading
 import time
 from typing import Any, Callable, Dict
 
-from . import cells, export, processes, reads, trial
-from .capture import capture
-from .figures import borrowed_figures
-from .recorder import Refusal
-from .runs import Run, Runs
+from .inspect import export, reads
+from .inspect.figures import borrowed_figures
+from .run import cells, processes
+from .run.capture import capture
+from .run.recorder import Refusal
+from .run.runs import Run, Runs
+from .run.tracebacks import record_error
 from .session import Session, working_folder
-from .tracebacks import record_error
+from .trial import supervisor
 
 Request = Dict[str, Any]
 Reply = Dict[str, Any]
@@ -26,7 +28,7 @@ RUNS_CODE: dict[str, Callable[..., Any]] = {
     "exec": cells.execute,
     "eval": cells.evaluate,
     "bash": processes.run_bash,
-    "try": trial.try_code,
+    "try": supervisor.try_code,
 }
 READS: dict[str, Callable[..., None]] = {
     "get": reads.get,

@@ -13,10 +13,10 @@ from collections import deque
 from types import FrameType
 from typing import Any, Iterator
 
-from .masking import mask_text
-from .runs import Run
-from .summaries import shorten
-from .tracebacks import is_machinery, label
+from .inspect.masking import mask_text
+from .inspect.summaries import shorten
+from .run.runs import Run
+from .run.tracebacks import is_machinery, label
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/svg+xml")
 REMEMBERED_CELLS = 1000

@@ -41,7 +41,7 @@ def _load_guest(module: str) -> Any:
 def _serve_kernel() -> str:
     from ipykernel.connect import get_connection_file
 
-    _load_guest("ipykernel_host").install()
+    _load_guest("hosts.ipykernel").install()
     return os.path.abspath(get_connection_file())
 
 
@@ -56,7 +56,7 @@ def _serve_terminal(shell: Any) -> str:
             raise UsageError(
                 "Sharing a terminal needs pyzmq here. Run: %pip install pyzmq"
             ) from None
-        _terminal = _terminal or _load_guest("terminal_host").Terminal(shell)
+        _terminal = _terminal or _load_guest("hosts.terminal").Terminal(shell)
         _server = TerminalServer(_terminal)
     return str(_server.connection_file)
 

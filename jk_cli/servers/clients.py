@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 
-from jk_cli.finding.choosing import choose
-from jk_cli.operations.client import Client
+from jk_cli.client.client import Client
+from jk_cli.kernels.choose import choose
 from jk_cli.transport.zeromq import FileTarget
 
 KEPT = 32

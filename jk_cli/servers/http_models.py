@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jk_cli.operations.client import MAX_CODE_CHARS
-from jk_cli.owned.named import NAME_PATTERN
+from jk_cli.client.client import MAX_CODE_CHARS
+from jk_cli.kernels.owned.named import NAME_PATTERN
 
 Code = Annotated[str, Field(max_length=MAX_CODE_CHARS)]
 

@@ -14,9 +14,9 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.exceptions import HTTPException
 
 from jk_cli import __version__, api, errors, settings
-from jk_cli.client.fitting import dumps
+from jk_cli.client.json_cap import dumps
 from jk_cli.client.result import Result
-from jk_cli.owned import named
+from jk_cli.kernels.owned import named
 from jk_cli.servers import http_models as models
 from jk_cli.servers.clients import Clients
 from jk_cli.servers.http_guard import Guard, failure

@@ -19,9 +19,9 @@ from mcp.server.stdio import stdio_server
 from PIL import Image
 
 from jk_cli import __version__, settings
+from jk_cli.client.call import Cancelled
 from jk_cli.client.result import Result
 from jk_cli.errors import InvalidRequest, KernelClientError
-from jk_cli.operations.call import Cancelled
 from jk_cli.servers.clients import Clients
 from jk_cli.servers.mcp_tools import INSTRUCTIONS, TOOLS
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from jk_cli.client.client import Client
 from jk_cli.client.result import Result
-from jk_cli.finding.discovery import list_kernels
-from jk_cli.operations import reports
-from jk_cli.operations.client import Client
-from jk_cli.owned import named
+from jk_cli.kernels.discover import list_kernels
+from jk_cli.kernels.owned import named
+from jk_cli.render import reports
 
 INSTRUCTIONS = (
     "These tools work in a live Python session. With one kernel shared by the user, give no "

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from jk_cli import settings
-from jk_cli.operations import commands
+from jk_cli.render import command_line
 from jk_cli.setup import json_edit
 from jk_cli.setup.edits import Edit, plan
 
@@ -21,38 +21,40 @@ APPROVABLE = ("kernels", "status", "context", "vars", "get", "describe", "histor
 _FORWARDED = ["JK_RUNTIME_DIR", "JUPYTER_RUNTIME_DIR"]
 
 
-class Wish(NamedTuple):
+class SetupOptions(NamedTuple):
     project: bool = False
     approve_reads: bool = False
     remove: bool = False
 
 
 def _server() -> dict[str, Any]:
-    program, *arguments = commands.executable()
+    program, *arguments = command_line.executable()
     return {"command": program, "args": [*arguments, "mcp"]}
 
 
 def _server_summary() -> str:
-    return f"the MCP server `jk`, run as {' '.join([*commands.executable(), 'mcp'])}"
+    return f"the MCP server `jk`, run as {' '.join([*command_line.executable(), 'mcp'])}"
 
 
 def _spellings() -> list[list[str]]:
-    return [["jk"], commands.executable()]
+    return [["jk"], command_line.executable()]
 
 
-def _skill(folder: Path, wish: Wish) -> Edit:
+def _skill(folder: Path, options: SetupOptions) -> Edit:
     text = files("jk_cli.resources").joinpath("SKILL.md").read_text("utf-8")
-    if not commands.is_on_path():
-        text += f"\nIf `jk` is not found, run it as `{commands.command()}`.\n"
+    if not command_line.is_on_path():
+        text += f"\nIf `jk` is not found, run it as `{command_line.command()}`.\n"
     return plan(
-        folder / "skills" / "jk" / "SKILL.md", "the skill", lambda _: "" if wish.remove else text
+        folder / "skills" / "jk" / "SKILL.md", "the skill", lambda _: "" if options.remove else text
     )
 
 
-def codex(wish: Wish) -> list[Edit]:
-    base = Path.cwd() if wish.project else Path.home()
+def codex(options: SetupOptions) -> list[Edit]:
+    base = Path.cwd() if options.project else Path.home()
     folder = (
-        base / ".codex" if wish.project else Path(settings.text("CODEX_HOME", str(base / ".codex")))
+        base / ".codex"
+        if options.project
+        else Path(settings.text("CODEX_HOME", str(base / ".codex")))
     )
 
     def register(text: str) -> str:
@@ -60,7 +62,7 @@ def codex(wish: Wish) -> list[Edit]:
         servers = document.get("mcp_servers", {})
         if not isinstance(servers, dict) or not isinstance(servers.get("jk", {}), dict):
             raise ValueError("mcp_servers is not a table of tables")
-        if wish.remove:
+        if options.remove:
             if servers.pop("jk", None) is None:
                 return text
             rest = tomlkit.dumps(document).rstrip("\n")
@@ -74,14 +76,14 @@ def codex(wish: Wish) -> list[Edit]:
 
     edits = [
         plan(folder / "config.toml", _server_summary(), register),
-        _skill(base / ".agents", wish),
+        _skill(base / ".agents", options),
     ]
-    if wish.approve_reads or wish.remove:
+    if options.approve_reads or options.remove:
         patterns = (json.dumps([*words, APPROVABLE], ensure_ascii=False) for words in _spellings())
         rules = "".join(f'prefix_rule(pattern={p}, decision="allow")\n' for p in patterns)
         what = f"approval for jk {', '.join(APPROVABLE)}"
         edits.append(
-            plan(folder / "rules" / "jk.rules", what, lambda _: "" if wish.remove else rules)
+            plan(folder / "rules" / "jk.rules", what, lambda _: "" if options.remove else rules)
         )
     return edits
 
@@ -111,28 +113,28 @@ class _Entries(NamedTuple):
         return current + [entry for entry in self.ours if entry not in current]
 
 
-def claude(wish: Wish) -> list[Edit]:
+def claude(options: SetupOptions) -> list[Edit]:
     elsewhere = settings.text("CLAUDE_CONFIG_DIR")
-    if wish.project:
+    if options.project:
         folder, servers = Path.cwd() / ".claude", Path.cwd() / ".mcp.json"
     else:
         folder = Path(elsewhere or Path.home() / ".claude")
         servers = Path(elsewhere or Path.home()) / ".claude.json"
     fields = {"type": "stdio", **_server()}
     server: dict[tuple[str, ...], Any] = {("mcpServers", "jk", k): v for k, v in fields.items()}
-    if wish.remove:
+    if options.remove:
         server = {("mcpServers", "jk"): None}
     edits = [
         plan(servers, _server_summary(), lambda text: _edit_json(text, server)),
-        _skill(folder, wish),
+        _skill(folder, options),
     ]
-    if wish.approve_reads or wish.remove:
-        programs = [" ".join(map(commands.quote, words)) for words in _spellings()]
+    if options.approve_reads or options.remove:
+        programs = [" ".join(map(command_line.quote, words)) for words in _spellings()]
         patterns = [f"{program} {name} *" for program in programs for name in APPROVABLE]
         allowed = [*(f"Bash({p})" for p in patterns), *(f"mcp__jk__{n}" for n in APPROVABLE)]
         rules: dict[tuple[str, ...], Any] = {
-            ("permissions", "allow"): _Entries(allowed, wish.remove),
-            ("sandbox", "excludedCommands"): _Entries(patterns, wish.remove),
+            ("permissions", "allow"): _Entries(allowed, options.remove),
+            ("sandbox", "excludedCommands"): _Entries(patterns, options.remove),
         }
         what = f"approval, outside the sandbox, for jk {', '.join(APPROVABLE)}"
         edits.append(plan(folder / "settings.json", what, lambda text: _edit_json(text, rules)))

@@ -10,12 +10,12 @@ from importlib.util import find_spec
 
 from jk_cli.client.result import Record
 from jk_cli.errors import StorageError
-from jk_cli.operations import commands
-from jk_cli.setup.agents import Wish, claude, codex
+from jk_cli.render import command_line
+from jk_cli.setup.agents import SetupOptions, claude, codex
 from jk_cli.setup.edits import Edit
 from jk_cli.setup.ipython_startup import ipython
 
-TOOLS: dict[str, Callable[[Wish], list[Edit]]] = {
+TOOLS: dict[str, Callable[[SetupOptions], list[Edit]]] = {
     "ipython": ipython,
     "codex": codex,
     "claude": claude,
@@ -23,9 +23,9 @@ TOOLS: dict[str, Callable[[Wish], list[Edit]]] = {
 
 
 def _is_set_up(tool: str) -> bool:
-    wishes = [Wish()] if tool == "ipython" else [Wish(), Wish(project=True)]
+    wishes = [SetupOptions()] if tool == "ipython" else [SetupOptions(), SetupOptions(project=True)]
     try:
-        return any(TOOLS[tool](wish)[0].action == "unchanged" for wish in wishes)
+        return any(TOOLS[tool](options)[0].action == "unchanged" for options in wishes)
     except StorageError:
         return False
 
@@ -39,15 +39,15 @@ def _has_clipboard() -> bool:
 
 
 def report() -> list[Record]:
-    folder = commands.quote(os.path.dirname(commands.executable()[0]))
+    folder = command_line.quote(os.path.dirname(command_line.executable()[0]))
     extra = 'in the spyder-jk folder: pip install ".[{}]"'.format
     checks = {
-        "jk on PATH": (commands.is_on_path(), f"add {folder} to PATH, or use: pipx install ."),
+        "jk on PATH": (command_line.is_on_path(), f"add {folder} to PATH, or use: pipx install ."),
         "clipboard": (_has_clipboard(), "on a desktop: sudo apt install xclip wl-clipboard"),
         "Spyder plugin": (find_spec("spyder") is not None, extra("spyder")),
         "MCP server": (find_spec("mcp") is not None, extra("mcp")),
-        "%jk_share": (_is_set_up("ipython"), commands.command("setup", "ipython")),
-        "Codex": (_is_set_up("codex"), commands.command("setup", "codex")),
-        "Claude Code": (_is_set_up("claude"), commands.command("setup", "claude")),
+        "%jk_share": (_is_set_up("ipython"), command_line.command("setup", "ipython")),
+        "Codex": (_is_set_up("codex"), command_line.command("setup", "codex")),
+        "Claude Code": (_is_set_up("claude"), command_line.command("setup", "claude")),
     }
     return [Record(name=name, ok=ok, fix=None if ok else fix) for name, (ok, fix) in checks.items()]

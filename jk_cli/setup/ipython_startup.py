@@ -8,7 +8,7 @@ from pathlib import Path
 import jk_cli
 from jk_cli import settings
 from jk_cli.errors import InvalidRequest
-from jk_cli.setup.agents import Wish
+from jk_cli.setup.agents import SetupOptions
 from jk_cli.setup.edits import Edit, plan
 
 # It imports nothing until it is used, and leaves no name in the user's namespace.
@@ -36,12 +36,12 @@ del _jk_share
 '''
 
 
-def ipython(wish: Wish) -> list[Edit]:
-    if wish.project or wish.approve_reads:
+def ipython(options: SetupOptions) -> list[Edit]:
+    if options.project or options.approve_reads:
         raise InvalidRequest(
             "--project and --approve-reads are for codex and claude. Leave them out."
         )
     folder = Path(settings.text("IPYTHONDIR", "~/.ipython")).expanduser()
-    text = "" if wish.remove else _STARTUP.format(package=jk_cli.__file__, python=sys.executable)
+    text = "" if options.remove else _STARTUP.format(package=jk_cli.__file__, python=sys.executable)
     path = folder / "profile_default" / "startup" / "50-jk-share.py"
     return [plan(path, "the %jk_share magic", lambda _: text)]

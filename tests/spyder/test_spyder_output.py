@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from spyder_jk import output
-from spyder_jk.entries import Run
-from spyder_jk.folding import fold
+from spyder_jk.console import output
+from spyder_jk.console.entries import Run
+from spyder_jk.pane.folding import fold
 
 
 def shown(*events, size=1 << 16):

@@ -79,7 +79,7 @@ def test_press_paste_and_the_agent_reads_a_variable(spyder, binding):
 
 
 def test_a_press_after_two_seconds_is_a_first_press(monkeypatch):
-    from spyder_jk import presses
+    from spyder_jk.sharing import presses
 
     moments = iter([100, 101.9, 102.5, 104.6, 104.7])
     monkeypatch.setattr(presses, "time", type("Clock", (), {"monotonic": lambda: next(moments)}))

@@ -1,14 +1,16 @@
 """Ports that stay free until the test binds them."""
 
 import os
+import secrets
 import socket
 from contextlib import suppress
-from itertools import cycle
+from itertools import cycle, islice
 
 # Each worker has its own, below the range from which the system serves other programs.
 _EACH = 2500
 _FIRST = 12000 + _EACH * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8)
-_ports = cycle(range(_FIRST, _FIRST + _EACH))
+# From anywhere in the range, in case another test run is going on.
+_ports = islice(cycle(range(_FIRST, _FIRST + _EACH)), secrets.randbelow(_EACH), None)
 
 
 def free_port():

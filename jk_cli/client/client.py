@@ -1,0 +1,208 @@
+"""An open client: every command that works on one kernel."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from jk_cli import settings
+from jk_cli.client import control, dispatch, guest_source
+from jk_cli.client.call import Call
+from jk_cli.client.conversation import Deadline
+from jk_cli.client.journal import UNFINISHED, Journal
+from jk_cli.client.pool import Pool
+from jk_cli.client.result import Record, Result
+from jk_cli.errors import (
+    InvalidRequest,
+    KernelClientError,
+    KernelDead,
+    KernelUnreachable,
+    UnknownRun,
+)
+from jk_cli.guest.inspect import names
+from jk_cli.transport.base import Target
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+    from jk_cli.client.call import Options
+
+MAX_CODE_CHARS = 4_000_000
+STATUS_SECONDS = 2
+INTERRUPT_SECONDS = 10
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._pool = Pool(target)
+        self.conversation = self._pool.borrow
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _run(self, op: str, args: dict[str, Any], options: Options, detach: bool = False) -> Result:
+        if not isinstance(args["code"], str) or len(args["code"]) > MAX_CODE_CHARS:
+            raise InvalidRequest(
+                f"The code must be text of at most {MAX_CODE_CHARS:,} characters. Put data in a "
+                "file, and have the code read it."
+            )
+        call = Call(op, self.target, options)
+        dispatch.run_code(self._pool, call, args, detach)
+        return call.finish()
+
+    def _read(self, op: str, args: dict[str, Any], options: Options) -> Result:
+        call = Call(op, self.target, options)
+        dispatch.read(self._pool, call, args)
+        return call.finish()
+
+    def execute(
+        self,
+        code: str,
+        *,
+        language: str = "python",
+        silent: bool = False,
+        store_history: bool = True,
+        detach: bool = False,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Run code as a cell, in the kernel's own language or in `"bash"`."""
+        if language == "bash":
+            return self._run("bash", {"code": code}, options, detach)
+        if language != "python":
+            raise InvalidRequest(f'The language must be "python" or "bash", not {language!r}.')
+        args = {"code": code, "silent": silent, "store_history": store_history}
+        return self._run("exec", args, options, detach)
+
+    def eval_expression(self, expression: str, **options: Unpack[Options]) -> Result:
+        """Evaluate one expression, leaving no trace in the session's history."""
+        return self._run("eval", {"code": expression}, options)
+
+    def try_code(self, code: str, **options: Unpack[Options]) -> Result:
+        """Run code on a copy of the session's memory. Files and the network are not copied."""
+        args = {"code": code, "cloudpickle": guest_source.cloudpickle()}
+        return self._run("try", args, options)
+
+    def wait(self, run_id: str, **options: Unpack[Options]) -> Result:
+        """Collect a run that was detached or timed out, from its start."""
+        if not re.fullmatch("[0-9a-f]{21}", run_id):
+            raise UnknownRun(f"{run_id[:80]!r} is not the id of a run. `jk log` lists them.")
+        call = Call("wait", self.target, options, run_id)
+        dispatch.collect(self._pool, call)
+        return call.finish()
+
+    def get_variable(self, name: str, **options: Unpack[Options]) -> Result:
+        """A variable's value. `name` may have attributes and literal subscripts."""
+        return self._read("get", {"name": names.check(name)}, options)
+
+    def list_variables(
+        self, *, include_private: bool = False, repr_length: int = 80, **options: Unpack[Options]
+    ) -> Result:
+        """One summary for each variable, in `result_python`."""
+        length = settings.count(repr_length, "The repr length", minimum=1)
+        args = {"include_private": include_private, "repr_length": length}
+        return self._read("vars", args, options)
+
+    def get_context(self, **options: Unpack[Options]) -> Result:
+        """The whole session at a glance."""
+        return self._read("context", {}, options)
+
+    def describe(self, name: str, **options: Unpack[Options]) -> Result:
+        """A closer look at a table, array, function, class or other object."""
+        return self._read("describe", {"name": names.check(name)}, options)
+
+    def get_history(
+        self, n: int = 20, *, error: bool = False, **options: Unpack[Options]
+    ) -> Result:
+        """The last `n` cells, or the user's last error with its frame's variables."""
+        if error:
+            return self._read("error", {}, options)
+        return self._read("history", {"count": settings.count(n, "-n", minimum=1)}, options)
+
+    def get_plots(self, **options: Unpack[Options]) -> Result:
+        """The open figures and those shown lately, as files listed in `images`."""
+        return self._read("plots", {}, options)
+
+    def export(
+        self,
+        name: str,
+        file: str | os.PathLike[str],
+        *,
+        force: bool = False,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Write an object to a file on this machine, in the format of its extension."""
+        from jk_cli.client.export_file import export
+
+        call, args = Call("export", self.target, options), {"name": names.check(name)}
+
+        def fetch(file_format: str) -> None:
+            dispatch.read(self._pool, call, {**args, "file_format": file_format})
+
+        export(os.fspath(file), force, call.collector, fetch)
+        return call.finish()
+
+    def get_log(self, **options: Unpack[Options]) -> Result:
+        """What was run in this kernel through jk, oldest first, in `result_python`."""
+        call, journal = Call("log", self.target, options), Journal(self.target.identity)
+        entries = {entry.id: entry for entry in journal.entries()}
+        unfinished = [run_id for run_id in entries if entries[run_id].status in UNFINISHED]
+        for run_id in unfinished[-10:]:  # They may have ended while no jk was running.
+            with suppress(KernelClientError):
+                result = self.wait(run_id, timeout=0.3, max_output=settings.output_cap() or 1)
+                still = {"status": "running"} if result.timed_out else None
+                entries[run_id].update(still or journal.entry(run_id) or {})
+        call.result.result_python, call.result.started = list(entries.values()), True
+        return call.finish()
+
+    def status(self, *, timeout: float | None = None, probing: bool = False) -> Record:
+        """`state` is idle, busy, debugging, dead or unreachable; `cause` says why."""
+        deadline = Deadline(settings.timeout(STATUS_SECONDS if timeout is None else timeout))
+        try:
+            with self.conversation(deadline.left, probing) as conversation:
+                record = control.status(conversation, deadline)
+                record["warnings"] = [] if probing else self._pool.news(conversation)
+                return record
+        except KernelDead as error:
+            return control.status_record(state="dead", cause=str(error))
+        except KernelUnreachable as error:
+            return control.status_record(state="unreachable", cause=str(error))
+
+    def is_ready(self, *, timeout: float | None = None) -> bool:
+        """Whether the kernel is idle."""
+        return bool(self.status(timeout=timeout).state == "idle")
+
+    def interrupt(
+        self, *, force: bool = False, wait: bool = True, timeout: float | None = None
+    ) -> Record:
+        """Stop code that jk started. Only `force` stops the user's own cell."""
+        started = time.monotonic()
+        deadline = Deadline(settings.timeout(INTERRUPT_SECONDS if timeout is None else timeout))
+        with self.conversation(deadline.left) as conversation:
+            outcome = control.interrupt(conversation, deadline, force or self.target.owned, wait)
+        status = outcome["status"]
+        record = Record(status=status, ok=status in ("ok", "sent"), msg_id=None, reply=None)
+        record.update(elapsed_seconds=round(time.monotonic() - started, 6))
+        record.update({"timed_out": status == "timeout", "error": None, "interrupted": False})
+        return Record({**record, **outcome})
+
+    def prepare(self, *, timeout: float = 2) -> None:
+        """Let jk see inside the kernel during later cells. A busy kernel is not waited for."""
+        deadline = Deadline(timeout)
+        with self.conversation(timeout) as conversation:
+            free = conversation.greet(deadline, until_free=False)
+            if conversation.is_ipython and not conversation.guest:
+                request = conversation.request_guest()
+                conversation.reply(request, deadline if free else deadline.within(0.05))
+            conversation.remember_process()

@@ -1,0 +1,103 @@
+"""What was run in each kernel. One file per run, so that writers never meet."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+from typing import Any
+
+from jk_cli import storage
+from jk_cli.client.result import Record, Result
+from jk_cli.render.transcript import clip
+
+VERSION = 1
+DAYS = 30
+ENTRIES_PER_KERNEL = 2000
+BYTES_PER_KERNEL = 32 << 20
+KERNELS = 200
+TEXT_CHARS = 10_000
+LIST_ITEMS = 50
+# "unknown": the jk that sent it has not reported back.
+UNFINISHED = ("running", "unknown")
+
+
+def clipped_output(result: Result) -> dict[str, Any]:
+    """What an entry keeps of a run's output and error."""
+    outputs = [
+        {
+            "output_type": output.output_type,
+            "text": clip(output.text or "", TEXT_CHARS),
+            "path": output.get("path"),
+        }
+        for output in result.outputs[-LIST_ITEMS:]
+    ]
+    return {
+        "stdout": clip(result.stdout, TEXT_CHARS),
+        "stderr": clip(result.stderr, TEXT_CHARS),
+        "outputs": outputs,
+        "ename": result.ename,
+        "evalue": result.evalue and clip(result.evalue, TEXT_CHARS),
+        "traceback": clip("\n".join(result.traceback), TEXT_CHARS).splitlines(),
+    }
+
+
+class Journal:
+    """Writing never raises: a full disk must not fail a run."""
+
+    def __init__(self, identity: str) -> None:
+        self._folder = storage.path("journal", storage.digest(identity))
+
+    def _file(self, run_id: str) -> str:
+        return os.path.join(self._folder, f"{run_id}.json")
+
+    def begin(self, run_id: str, op: str, code: str) -> dict[str, Any]:
+        """Note a run before it is sent, in case this process does not live to see it end."""
+        entry = {"version": VERSION, "id": run_id, "time": time.time(), "op": op, "code": code}
+        with suppress(OSError):
+            if not os.path.isdir(self._folder):
+                _prune_kernels()
+            elif int(run_id[-2:], 16) < 4:  # One run in 64 pays for the tidying.
+                storage.prune(
+                    self._folder,
+                    days=DAYS,
+                    max_bytes=BYTES_PER_KERNEL,
+                    max_files=ENTRIES_PER_KERNEL,
+                )
+            storage.write_json(self._file(run_id), {**entry, "status": "unknown"})
+        return entry
+
+    def end(self, entry: dict[str, Any], result: Result, can_be_awaited: bool = True) -> None:
+        if not result.started:
+            self.discard(entry["id"])
+            return
+        still_runs = result.timed_out and can_be_awaited
+        outcome = {
+            "status": "running" if still_runs else result.status,
+            "execution_count": result.execution_count,
+            "seconds": result.elapsed_seconds,
+            **clipped_output(result),
+            "changes": result.changes[:LIST_ITEMS],
+        }
+        with suppress(OSError):
+            storage.write_json(self._file(entry["id"]), {**entry, **outcome})
+
+    def discard(self, run_id: str) -> None:
+        storage.remove(self._file(run_id))
+
+    def entry(self, run_id: str) -> dict[str, Any] | None:
+        return storage.read_json(self._file(run_id))
+
+    def entries(self) -> list[Record]:
+        documents = map(storage.read_json, storage.json_files(self._folder))
+        return [Record(entry) for entry in documents if entry and entry.get("version") == VERSION]
+
+
+def _prune_kernels() -> None:
+    root = storage.path("journal")
+    folders = sorted(os.scandir(root), key=os.path.getmtime) if os.path.isdir(root) else []
+    for index, folder in enumerate(reversed(folders)):
+        if index >= KERNELS or time.time() - os.path.getmtime(folder) > DAYS * storage.DAY:
+            storage.prune(folder.path, days=0, max_bytes=0, max_files=0)
+            with suppress(OSError):
+                os.rmdir(folder)

@@ -1,1 +1,0 @@
-"""Which kernels there are, and which one the caller means."""

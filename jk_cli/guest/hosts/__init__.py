@@ -1,0 +1,1 @@
+"""Connects the guest to an ipykernel, or to terminal IPython."""

@@ -1,0 +1,1 @@
+"""Looks at the user's objects without changing them."""

@@ -1,0 +1,124 @@
+"""`exec` and `eval`: the caller's code, in the user's namespace."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+from ..inspect.figures import borrowed_figures
+from ..inspect.values import record_value
+from ..session import Session
+from ..snapshot.receipts import Receipt
+from .capture import capture, patch
+from .descriptors import capture_descriptors
+from .own_modules import autoreload
+from .recorder import Recorder
+from .tracebacks import record_error, remember_source
+
+_LAST_RESULTS = ("_", "__", "___")
+_LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")
+_BROADCAST_CHARS = 10_000
+
+
+def _keep(undo: ExitStack, mapping: dict[str, Any], keys: tuple[str, ...]) -> None:
+    for key in keys:
+        if key in mapping:
+            undo.callback(mapping.__setitem__, key, mapping[key])
+        else:
+            undo.callback(mapping.pop, key, None)
+
+
+def _store_output(shell: Any, count: int, value: Any) -> None:
+    """Fill `Out[n]` as IPython would, but leave `_` to the user."""
+    if shell.cache_size and "_oh" in shell.user_ns:
+        if len(shell.user_ns["_oh"]) >= shell.cache_size:
+            shell.displayhook.cull_cache()
+        shell.user_ns["_oh"][count] = value
+        shell.push({f"_{count}": value}, interactive=False)
+
+
+def ends_quietly(shell: Any, code: str) -> bool:
+    """Whether a final `;` asks for the value not to be shown."""
+    if ";" not in code:
+        return False
+    return bool(shell.displayhook.semicolon_at_end_of_expression(shell.transform_cell(code)))
+
+
+async def execute(
+    session: Session, run: Recorder, code: str, silent: bool = False, store_history: bool = True
+) -> None:
+    shell = session.shell
+    numbered = store_history and not silent and bool(code.strip())
+    count = shell.execution_count if numbered else None
+
+    def show_result(value: Any) -> None:
+        if value is None or ends_quietly(shell, code):
+            return
+        content = record_value(shell, run, value, count)
+        if shell.displayhook.exec_result is not None and numbered:
+            shell.displayhook.exec_result.result = value
+        if count is not None:
+            _store_output(shell, count, value)
+            if len(content["data"].get("text/plain", "")) < _BROADCAST_CHARS:
+                session.broadcast("execute_result", content)
+
+    receipt = Receipt(shell, code)
+    run.outcome["execution_count"] = count
+    if numbered:
+        session.broadcast("execute_input", {"code": code, "execution_count": count})
+    try:
+        with capture(shell, run, session.broadcast) as undo, capture_descriptors(run):
+            _keep(undo, shell.user_ns, _LAST_RESULTS)
+            _keep(undo, vars(sys), _LAST_ERROR)
+            _keep(undo, vars(shell), ("last_execution_result", "last_execution_succeeded"))
+            if not numbered and hasattr(shell.history_manager, "outputs"):
+                # IPython 9 would file this output under the user's next cell.
+                undo.callback(shell.history_manager.outputs.pop, shell.execution_count, None)
+            patch(undo, shell.display_trap, "hook", show_result)
+            patch(undo, shell, "_format_exception_for_storage", _error_for_history)
+            patch(undo, shell, "ast_node_interactivity", "last_expr")
+            with run.interruptible():
+                reply = await session.run_cell(code, silent, numbered)
+            if reply["status"] != "ok":
+                _record_failure(shell, run, reply)
+    finally:
+        run.outcome["changes"] = receipt.changes()
+
+
+def _record_failure(shell: Any, run: Recorder, reply: dict[str, Any]) -> None:
+    if run.shown_errors:
+        named = [error for error in run.shown_errors if type(error).__name__ == reply["ename"]]
+        failure = (named or run.shown_errors)[-1]
+        run.shown_errors[:] = [error for error in run.shown_errors if error is not failure]
+        record_error(shell, run, failure)
+    else:
+        run.fail(reply["ename"], reply["evalue"])
+
+
+def _error_for_history(error: BaseException) -> dict[str, Any]:
+    # IPython 9 would spend tens of milliseconds colouring a traceback that nobody sees.
+    return {"ename": type(error).__name__, "evalue": "", "traceback": []}
+
+
+def run_expression(shell: Any, code: str) -> Any:
+    code = code.strip()
+    remember_source("<expression>", code)
+    try:
+        tree = ast.parse(code, "<expression>", "eval")
+    except SyntaxError as error:
+        error.msg += " (eval takes one expression; use exec for statements, magics and await)"
+        raise
+    compiled = compile(tree, "<expression>", "eval", dont_inherit=True)
+    with shell.builtin_trap:
+        if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
+            return eval(compiled, {**shell.user_global_ns, **shell.user_ns})
+        return eval(compiled, shell.user_global_ns, shell.user_ns)
+
+
+def evaluate(session: Session, run: Recorder, code: str) -> None:
+    shell = session.shell
+    with capture(shell, run), capture_descriptors(run), borrowed_figures(run), run.interruptible():
+        autoreload(shell)
+        record_value(shell, run, run_expression(shell, code))

@@ -1,0 +1,1 @@
+"""Notices what some code changed."""

@@ -1,0 +1,1 @@
+"""Which kernels there are, which one the caller means, and sharing them."""

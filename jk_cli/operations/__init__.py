@@ -1,1 +1,0 @@
-"""What jk can do, written once for every front end."""

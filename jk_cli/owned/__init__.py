@@ -1,1 +1,0 @@
-"""Kernels that jk starts itself."""

@@ -1,0 +1,83 @@
+"""The journal as a script or as a notebook."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from jk_cli.render import reports
+from jk_cli.render.transcript import IMAGE_SUFFIXES
+
+Entry = Mapping[str, Any]
+
+
+def _source(entry: Entry) -> str:
+    return ("%%bash\n" if entry["op"] == "bash" else "") + str(entry["code"]).strip("\n")
+
+
+def _commented(text: str) -> str:
+    return "\n".join(f"# {line}" for line in text.splitlines())
+
+
+def _can_be_replayed(entry: Entry) -> bool:
+    """A trial's effects were thrown away, and a failed cell would stop a replay."""
+    return bool(entry["op"] != "try" and entry["status"] == "ok")
+
+
+def as_script(entries: Sequence[Entry]) -> str:
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    to_python = TransformerManager().transform_cell  # type: ignore[no-untyped-call]
+    cells = []
+    for entry in entries:
+        source = _source(entry)
+        body = to_python(source).rstrip() if _can_be_replayed(entry) else _commented(source)
+        cells.append(f"# %% {_commented(reports.run_heading(entry))[2:]}\n{body}\n")
+    return "\n".join(cells)
+
+
+def _outputs(entry: Entry) -> list[Any]:
+    from nbformat.v4 import new_output
+
+    new: Any = new_output
+    outputs = [new("stream", name=n, text=entry[n]) for n in ("stdout", "stderr") if entry.get(n)]
+    types = {f".{suffix}": kind for kind, suffix in IMAGE_SUFFIXES.items()}
+    for output in entry.get("outputs", []):
+        data = {"text/plain": output["text"]}
+        with suppress(OSError, TypeError):  # No image, or one that has been pruned.
+            image, kind = (
+                Path(output["path"]).read_bytes(),
+                types[os.path.splitext(output["path"])[1]],
+            )
+            data[kind] = (image if "svg" in kind else base64.b64encode(image)).decode()
+        is_result = output["output_type"] == "execute_result"
+        count = {"execution_count": entry["execution_count"]} if is_result else {}
+        outputs.append(new(output["output_type"], data=data, **count))
+    if entry.get("ename"):
+        outputs.append(new("error", **{k: entry[k] for k in ("ename", "evalue", "traceback")}))
+    return outputs
+
+
+def as_notebook(entries: Sequence[Entry]) -> str:
+    import nbformat
+
+    v4: Any = nbformat.v4
+    cells = [
+        v4.new_code_cell(
+            _commented(f"Tried, with its effects thrown away:\n{_source(entry)}")
+            if entry["op"] == "try"
+            else _source(entry),
+            execution_count=entry.get("execution_count"),
+            outputs=_outputs(entry),
+            metadata={"tags": ["raises-exception"]} if entry["status"] == "error" else {},
+        )
+        for entry in entries
+    ]
+    return str(v4.writes(v4.new_notebook(cells=cells))) + "\n"
+
+
+FORMATS = {"py": as_script, "ipynb": as_notebook}

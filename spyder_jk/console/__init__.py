@@ -1,0 +1,1 @@
+"""Follows what an agent does in each of Spyder's consoles."""

@@ -1,0 +1,144 @@
+"""What jk has done in one console, kept up to date from the kernel."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from spyder_jk.console.entries import RUNS_CODE, Entry, Notice, Reads, Run
+from spyder_jk.console.guest_link import Content, GuestLink
+
+POLL_MS = 100
+# How much output is taken in before the window gets a turn.
+SLICE_CHARS = 1 << 16
+_COMMANDS = {"error": "history --error"}
+
+
+class _Reader:
+    """Pulls one run's output, a piece at a time, so that a flood cannot outpace the window."""
+
+    def __init__(self, run: Run) -> None:
+        from spyder_jk.console.output import Output
+
+        self.run, self.output = run, Output(run)
+        self.offset = 0
+        self.asked = False
+        # What has come and is not yet taken in, and the outcome that follows it.
+        self.events = ""
+        self.outcome: Content | None = None
+
+
+class Activity(QObject):
+    sig_changed = Signal()
+
+    def __init__(self, link: Callable[[], GuestLink]) -> None:
+        super().__init__()
+        self.entries: list[Entry] = []
+        self.running: Run | None = None
+        self._link = link
+        self._readers: dict[str, _Reader] = {}
+        self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
+
+    def _changed(self, entry: Entry) -> None:
+        entry.version += 1
+        self.sig_changed.emit()
+
+    def note(self, content: Content) -> None:
+        """Take a `jk_activity` message: a request has started or ended."""
+        is_start = "code" in content
+        if content["op"] not in RUNS_CODE:
+            if is_start:
+                self._note_read(content)
+        elif is_start:
+            self.running = Run(content["id"], content["op"], content["code"])
+            self.entries.append(self.running)
+            self._readers[content["id"]] = _Reader(self.running)
+            if not self._timer.isActive():
+                self._timer.start()
+            self._changed(self.running)
+        elif self.running and self.running.id == content["id"]:
+            self._end(self.running, content)
+            if content["id"] in self._readers:
+                self._ask(self._readers[content["id"]])
+
+    def _note_read(self, content: Content) -> None:
+        reads = self.entries[-1] if self.entries else None
+        if not isinstance(reads, Reads):
+            self.entries.append(reads := Reads())
+        command = _COMMANDS.get(content["op"], content["op"])
+        reads.commands.append((time.time(), f"{command} {content['code'][:200]}".strip()))
+        self._changed(reads)
+
+    def _end(self, run: Run, outcome: Content) -> None:
+        run.status, run.ename = outcome["status"], outcome.get("ename")
+        run.seconds = outcome.get("seconds")
+        if self.running is run:
+            self.running = None
+        self._changed(run)
+
+    def _poll(self) -> None:
+        for reader in list(self._readers.values()):
+            self._ask(reader)
+        if not self._readers:
+            self._timer.stop()
+
+    def _ask(self, reader: _Reader) -> None:
+        if not (reader.asked or reader.events):
+            reader.asked = True
+            take = partial(self._take, reader)
+            self._link().ask("progress", take, id=reader.run.id, offset=reader.offset)
+
+    def _take(self, reader: _Reader, progress: Content) -> None:
+        run, reader.asked = reader.run, False
+        if run.id not in self._readers or progress.get("offset", reader.offset) != reader.offset:
+            return
+        if "events" not in progress:
+            why = "it is no longer kept" if "ended" in progress else "another version of jk ran it"
+            run.output = [*run.output, ("note", f"The output is not shown: {why}.")]
+            del self._readers[run.id]
+            self._changed(run)
+            return
+        reader.offset += len(progress["events"])
+        reader.events, reader.outcome = reader.events + progress["events"], progress["outcome"]
+        self._take_slice(reader)
+
+    def _take_slice(self, reader: _Reader) -> None:
+        run = reader.run
+        if run.id not in self._readers:
+            return
+        if reader.events:
+            reader.output.take(reader.events[:SLICE_CHARS])
+            reader.events = reader.events[SLICE_CHARS:]
+            self._changed(run)
+        if reader.events:
+            QTimer.singleShot(1, partial(self._take_slice, reader))
+        elif reader.outcome:
+            reader.output.finish(reader.outcome)
+            del self._readers[run.id]
+            self._end(run, reader.outcome)
+
+    def resume(self) -> None:
+        """Ask again after a new connection, since replies on the old one are lost."""
+        for reader in self._readers.values():
+            reader.asked = False
+
+    def abandon(self) -> None:
+        """The kernel is gone."""
+        self._readers.clear()
+        if self.running:
+            self._end(self.running, {"status": "dead"})
+
+    def announce(self, text: str) -> None:
+        self.entries.append(Notice(text))
+        self.sig_changed.emit()
+
+    def clear(self) -> None:
+        # A new list, by which the pane knows to start afresh.
+        self.entries = [self.running] if self.running else []
+        self.sig_changed.emit()
+
+    def runs(self) -> list[Run]:
+        return [entry for entry in self.entries if isinstance(entry, Run)]

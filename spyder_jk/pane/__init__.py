@@ -1,0 +1,1 @@
+"""The Agent pane and the status bar's item."""

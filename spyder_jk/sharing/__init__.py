@@ -1,0 +1,1 @@
+"""The shortcuts, and what they put on the clipboard."""
