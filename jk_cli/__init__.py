@@ -23,7 +23,7 @@ _EXPORTS = {
     "interrupt_kernel execute_with_retry Client Result Cancelled",
     "errors": "KernelClientError InvalidRequest ConnectionFileError KernelNotFound "
     "AmbiguousKernel KernelDead KernelUnreachable WrongKey Sandboxed ConnectionLost "
-    "UnsupportedKernel UnknownRun KernelStartError StorageError MissingExtra",
+    "UnsupportedKernel GuestFault UnknownRun KernelStartError StorageError MissingExtra",
     "kernels.discover": "list_kernels",
     "kernels.owned.kernel": "Kernel",
     "kernels.owned.named": "NamedKernel get_or_create list_named restart destroy wipe",

@@ -99,7 +99,11 @@ def execute_with_retry(
         attempts.append(Record(attempt=len(attempts) + 1, code=code, **outcome))
         result.attempts = list(attempts)
         # Code that still runs must not run twice, and a dead kernel has lost what it relied on.
-        final = result.ok or result.status == "dead" or (result.timed_out and result.started)
+        final = (
+            result.ok
+            or result.status == "dead"
+            or (result.timed_out and result.started is not False)
+        )
         if final or len(attempts) == limit:
             return result
         replacement = on_error_fn(result, len(attempts)) if on_error_fn else None

@@ -2,13 +2,19 @@
 
 import re
 
+# A mistyped option can bring connection JSON or a URL into any message, quoted or not.
+_SECRET = r"""(?i)((?:\bkey|secretkey)[\\'" ]*:(?:[\\'"\s]|\\n)*|token=|://[^/\s:@]*:(?=[^/\s]*@))[^&\s'"@]+"""
+
 
 class KernelClientError(Exception):
     """The base of all of jk's errors."""
 
     def __init__(self, message: str) -> None:
-        # A mistyped option can bring a URL, and its token, into any message.
-        super().__init__(re.sub(r"(?i)(token=)[^&\s'\"]+", r"\1...", message))
+        super().__init__(without_secrets(message))
+
+
+def without_secrets(message: str) -> str:
+    return re.sub(_SECRET, r"\1...", message)
 
 
 class InvalidRequest(KernelClientError):
@@ -49,6 +55,15 @@ class ConnectionLost(KernelUnreachable):
 
 class UnsupportedKernel(KernelClientError):
     """The command needs an IPython kernel."""
+
+
+class GuestFault(KernelClientError):
+    """jk's own code failed inside the kernel."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"jk failed inside the kernel ({cause}). Run it again with JK_DEBUG=1 for the details."
+        )
 
 
 class UnknownRun(KernelClientError):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
 
 from jk_cli.errors import InvalidRequest
 
@@ -46,3 +48,12 @@ def output_cap() -> int:
 def runtime_dir() -> str:
     # Under the home folder, since an editor and an agent often have different XDG settings.
     return os.path.abspath(os.path.expanduser(text("JK_RUNTIME_DIR", os.path.join("~", ".jk"))))
+
+
+def is_debugging() -> bool:
+    return bool(text("JK_DEBUG"))
+
+
+def debug(line: str) -> None:
+    if is_debugging():
+        print(f"jk debug {time.time() % 1000:07.3f} {line}", file=sys.stderr, flush=True)

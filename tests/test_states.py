@@ -202,7 +202,9 @@ def test_an_aborted_request_on_a_kernel_without_the_guest(start_session, monkeyp
     from jk_cli.client.plain_run import PlainRun
 
     session, subscribe = start_session(), PlainRun._subscribe
-    monkeypatch.setattr("jk_cli.client.conversation.Conversation.is_ipython", False)
+    monkeypatch.setattr(
+        "jk_cli.client.guest_source.install_request", lambda: {"code": "", "silent": True}
+    )
     assert "Return the number" in jk_cli.execute(session.file, "len?").outputs[0].text
 
     def let_the_user_in_first(run, deadline):

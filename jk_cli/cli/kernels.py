@@ -32,12 +32,14 @@ def run_list(args: Namespace) -> int:
 
 
 def run_create(args: Namespace) -> int:
-    kernel = named.get_or_create(_name(args), kernel=args.kernel, server=args.server)
+    kernel = named.get_or_create(
+        _name(args), kernel=args.kernel, server=args.server, timeout=args.timeout
+    )
     return output.done(args, kernel.report, **kernel.to_dict())
 
 
 def run_restart(args: Namespace) -> int:
-    kernel = named.restart(_name(args), server=args.server)
+    kernel = named.restart(_name(args), server=args.server, timeout=args.timeout)
     return output.done(args, kernel.report, **kernel.to_dict())
 
 

@@ -11,8 +11,9 @@ from typing import NoReturn
 
 
 def main(words: list[str]) -> int:
+    from jk_cli import settings
     from jk_cli.cli import output, parser
-    from jk_cli.errors import KernelClientError
+    from jk_cli.errors import KernelClientError, without_secrets
 
     options = words[: words.index("--")] if "--" in words else words
     args = Namespace(json="--json" in options)
@@ -29,9 +30,9 @@ def main(words: list[str]) -> int:
     except BrokenPipeError:
         return 141
     except Exception as error:
-        if os.environ.get("JK_DEBUG"):
+        if settings.is_debugging():
             raise
-        cause = f"{type(error).__name__}: {error}"
+        cause = without_secrets(f"{type(error).__name__}: {error}")
         message, code = f"Unexpected {cause}. Run it again with JK_DEBUG=1 for the details.", 2
     document = {"status": "client_error", "ok": False, "error": message}
     output.show(args, document, f"jk: {message}", "stderr")

@@ -255,5 +255,14 @@ def build(names: Iterable[str] = COMMANDS, listed: bool = False) -> argparse.Arg
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    # Building every command's parser would take longer than the call itself.
-    return build(COMMANDS.keys() & words or COMMANDS).parse_args(words)
+    try:
+        # Building every command's parser would take longer than the call itself.
+        return build(COMMANDS.keys() & words or COMMANDS).parse_args(words)
+    except InvalidRequest:
+        if sum("_port" in word for word in words) < 2:
+            raise
+        # The usual message would repeat the words, and one of them is the kernel's key.
+        raise InvalidRequest(
+            "The shell has split the connection JSON into words. Put it in single quotes, or save "
+            "it as a file and give -f its path."
+        ) from None

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from jk_cli.cli import output
 from jk_cli.cli.session import client_for
-from jk_cli.kernels import share, share_records
+from jk_cli.kernels import share
 from jk_cli.kernels.local_processes import server_of
 from jk_cli.render.command_line import quote
 from jk_cli.transport import server
@@ -36,18 +36,11 @@ def _server_note(target: Target) -> str:
     )
 
 
-def _stop(args: Namespace, target: Target) -> int:
-    if isinstance(target, server.ServerTarget):
-        server.unmark_shared(target.kernel_id)
-    elif isinstance(target, FileTarget) and target.path:
-        share_records.remove(target.path)
-    return output.done(args, "This session is no longer shared.")
-
-
 def run_share(args: Namespace) -> int:
     with client_for(args) as client:
         if args.stop:
-            return _stop(args, client.target)
+            share.unmark_shared(client.target)
+            return output.done(args, "This session is no longer shared.")
         target, note = client.target, _server_note(client.target)
         if args.info:
             text = share.connection_info(target, with_key=args.with_key)
@@ -55,8 +48,6 @@ def run_share(args: Namespace) -> int:
             text = share.prompt(target, with_key=args.with_key, notes=[note])
         client.prepare()
         share.mark_shared(target, args.label)
-        if isinstance(target, server.ServerTarget):
-            server.mark_shared(target.kernel_id)
     copied = not args.no_copy and share.copy_to_clipboard(text)
     output.done(args, text, text=text, copied=copied)
     if not (args.json or args.no_copy):

@@ -1,4 +1,4 @@
-"""One call's options, and the closing lines of its output."""
+"""One call: its options, what has become of it, and its result."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import TypedDict
 
 from jk_cli import settings
 from jk_cli.client.collector import Collector
-from jk_cli.client.conversation import Deadline
+from jk_cli.client.deadline import Deadline
 from jk_cli.client.result import Result
+from jk_cli.client.run_state import RunState
+from jk_cli.guest.operations import OPERATIONS, Operation
 from jk_cli.transport import wire
 from jk_cli.transport.base import Target
 
@@ -32,23 +34,35 @@ class Cancelled(KeyboardInterrupt):
         self.result = result
 
 
-_REPORTS = ("vars", "context", "describe", "history", "error", "log")
-_LISTINGS = {"vars": "first", "history": "last", "log": "last"}
-
-
 class Call:
+    """The layers below fill in `run`, the collector and a few facts. `conclude` weighs them."""
+
     def __init__(self, op: str, target: Target, options: Options, run_id: str = "") -> None:
         unknown = options.keys() - Options.__annotations__.keys()
         if unknown:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self.op, self._target = op, target
+        self.operation, self._target = OPERATIONS[op], target
         self._cap = settings.count(options.get("max_output", 0), "The output cap")
         self._sink = options.get("on_output")
         self.deadline = Deadline(settings.timeout(options.get("timeout")), options.get("cancelled"))
-        self.collector = Collector(run_id or wire.new_id(), self._cap, self._sink)
-        self.result = self.collector.result
-        self.cancelled = False
-        self.can_be_awaited = op not in ("try", "export", *_REPORTS)
+        self.run = RunState(run_id or wire.new_id())
+        self.collector = Collector(self._cap, self._sink)
+        self.detach = self.cancelled = False
+        self.is_in_guest = True
+        # The kernel has just said so.
+        self.still_running = False
+        # How the kernel died during the call, and what happened to it before.
+        self.death: str | None = None
+        self.news: list[str] = []
+        self._result: Result | None = None
+
+    def begin_again(self) -> None:
+        self.run = RunState(wire.new_id())
+
+    def answer_with(self, report: object) -> None:
+        """For an answer that needs no run in the kernel."""
+        self.collector.add("report", report)
+        self.run.phase, self.run.outcome = "ended", {"status": "ok"}
 
     def _command(self, *words: str) -> str:
         from jk_cli.render.command_line import command
@@ -56,10 +70,23 @@ class Call:
         return command(*words, *self._target.arguments)
 
     def wait_command(self) -> str:
-        return self._command("wait", self.result.msg_id)
+        return self._command("wait", self.run.id)
 
-    def _explain_status(self) -> str | None:
-        result = self.result
+    def conclude(self) -> Result:
+        if self._result is None:
+            outcome = self.run.outcome
+            self._result = result = self.collector.result(outcome)
+            result.msg_id, result.started = self.run.id, self.run.started
+            if outcome is None:
+                detached = self.detach and self.still_running and not self.cancelled
+                result.status = "dead" if self.death else "running" if detached else "timeout"
+                can_wait = self.is_in_guest and self.operation.can_be_awaited
+                result.can_be_awaited = can_wait and not self.death and result.started is not False
+            notes = [*self.news, *result.warnings, self.death, self._explain(result)]
+            result.warnings = [note for note in notes if note]
+        return self._result
+
+    def _explain(self, result: Result) -> str | None:
         if result.status == "running":
             return f"Started. Collect it with: {self.wait_command()}"
         if result.status == "aborted":
@@ -67,46 +94,52 @@ class Call:
         if not result.timed_out:
             return None
         waited = "Cancelled" if self.cancelled else f"Timed out after {self.deadline.seconds:g} s"
-        if not result.started:
+        look = f"See what runs with: {self._command('status')}"
+        if result.started is False:
             return (
-                f"{waited}: the kernel was busy, so this did not start and never will. "
-                f"See what runs with: {self._command('status')}"
+                f"{waited}: the kernel was not free, so this did not start and never will. {look}"
             )
-        if self.op == "try":
+        if self.operation.ends_with_caller and not self.operation.runs_code:
+            return f"{waited}. Nothing was written; give it a longer --timeout."
+        if self.run.outcome:
             return f"{waited}. The trial was ended; give it a longer --timeout."
-        if not self.can_be_awaited:
-            return f"{waited}, and it is still running. Check with: {self._command('status')}"
-        return f"{waited}, and the code is still running. Collect it with: {self.wait_command()}"
-
-    def _write_ending(self) -> None:
-        result, lines, notes = self.result, [], list(self.result.traceback)
-        if result.changes or self.op in _REPORTS:
-            from jk_cli.render import reports
-
-            if self.op in _REPORTS and result.status == "ok":
-                lines = reports.FOR_OPERATION[self.op](result.result_python)
-        if self.op == "plots" and result.ok and not result.outputs:
-            lines = ["No figure is open, and none was shown since jk first used this kernel."]
-        notes += [f"jk: {warning}" for warning in result.warnings]
-        if result.changes:
-            notes.append("would change: " * (self.op == "try") + reports.changes(result.changes))
-        self.collector.transcript.write("stdout", "".join(f"{line}\n" for line in lines))
-        self.collector.transcript.write("stderr", "".join(f"{note}\n" for note in notes))
+        if self.still_running:
+            known = "the code is still running"
+        elif result.started:
+            known = "the code has started but has not reported its end"
+        else:
+            known = "whether the code has started is unknown. Do not send it again yet"
+        step = f"Collect it with: {self.wait_command()}" if result.can_be_awaited else look
+        return f"{waited}, and {known}. {step}"
 
     def finish(self) -> Result:
-        result, transcript = self.collector.settle(), self.collector.transcript
-        explanation = self._explain_status()
-        if explanation:
-            result.warnings.append(explanation)
+        result, transcript = self.conclude(), self.collector.transcript
         if self._sink or self._cap:
-            self._write_ending()
+            for channel, lines in closing_lines(self.operation, result):
+                transcript.write(channel, "".join(f"{line}\n" for line in lines))
         if self._sink:
             result.truncated, result.full_output = transcript.finish(), transcript.path
         elif self._cap:
             from jk_cli.client.json_cap import fit
 
-            fit(result, self._cap, transcript, _LISTINGS.get(self.op))
+            fit(result, self._cap, transcript, self.operation.keeps)
         transcript.close()
         if self.cancelled:
             raise Cancelled(result)
         return result
+
+
+def closing_lines(operation: Operation, result: Result) -> list[tuple[str, list[str]]]:
+    """What text mode prints after the code's own output."""
+    report: list[str] = []
+    notes = [*result.traceback, *(f"jk: {warning}" for warning in result.warnings)]
+    if result.changes or not operation.runs_code:
+        from jk_cli.render import reports
+
+        if result.status == "ok":
+            report = reports.for_operation(operation.name, result.result_python, result.outputs)
+        if result.changes:
+            notes.append(
+                "would change: " * bool(result.isolation) + reports.changes(result.changes)
+            )
+    return [("stdout", report), ("stderr", notes)]

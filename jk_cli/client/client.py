@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from jk_cli import settings
-from jk_cli.client import control, dispatch, guest_source
-from jk_cli.client.call import Call
-from jk_cli.client.conversation import Deadline
+from jk_cli.client import control, dispatch, guest_source, handshake
+from jk_cli.client.call import Call, Options
+from jk_cli.client.deadline import Deadline
 from jk_cli.client.journal import UNFINISHED, Journal
 from jk_cli.client.pool import Pool
 from jk_cli.client.result import Record, Result
@@ -27,8 +27,6 @@ from jk_cli.transport.base import Target
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
-
-    from jk_cli.client.call import Options
 
 MAX_CODE_CHARS = 4_000_000
 STATUS_SECONDS = 2
@@ -59,12 +57,13 @@ class Client:
                 "file, and have the code read it."
             )
         call = Call(op, self.target, options)
-        dispatch.run_code(self._pool, call, args, detach)
+        call.detach = detach
+        dispatch.perform(self._pool, call, args)
         return call.finish()
 
     def _read(self, op: str, args: dict[str, Any], options: Options) -> Result:
         call = Call(op, self.target, options)
-        dispatch.read(self._pool, call, args)
+        dispatch.perform(self._pool, call, args)
         return call.finish()
 
     def execute(
@@ -91,8 +90,7 @@ class Client:
 
     def try_code(self, code: str, **options: Unpack[Options]) -> Result:
         """Run code on a copy of the session's memory. Files and the network are not copied."""
-        args = {"code": code, "cloudpickle": guest_source.cloudpickle()}
-        return self._run("try", args, options)
+        return self._run("try", {"code": code, **guest_source.trial_arguments()}, options)
 
     def wait(self, run_id: str, **options: Unpack[Options]) -> Result:
         """Collect a run that was detached or timed out, from its start."""
@@ -145,12 +143,8 @@ class Client:
         """Write an object to a file on this machine, in the format of its extension."""
         from jk_cli.client.export_file import export
 
-        call, args = Call("export", self.target, options), {"name": names.check(name)}
-
-        def fetch(file_format: str) -> None:
-            dispatch.read(self._pool, call, {**args, "file_format": file_format})
-
-        export(os.fspath(file), force, call.collector, fetch)
+        call = Call("export", self.target, options)
+        export(self._pool, call, names.check(name), os.fspath(file), force)
         return call.finish()
 
     def get_log(self, **options: Unpack[Options]) -> Result:
@@ -158,12 +152,20 @@ class Client:
         call, journal = Call("log", self.target, options), Journal(self.target.identity)
         entries = {entry.id: entry for entry in journal.entries()}
         unfinished = [run_id for run_id in entries if entries[run_id].status in UNFINISHED]
-        for run_id in unfinished[-10:]:  # They may have ended while no jk was running.
+        time_to_look = call.deadline.within(3)
+        look = Options(timeout=0.3, max_output=settings.output_cap() or 1)
+        for run_id in reversed(unfinished):  # They may have ended while no jk was running.
+            if not time_to_look.left:
+                entries[run_id]["status"] = "unknown"
+                continue
             with suppress(KernelClientError):
-                result = self.wait(run_id, timeout=0.3, max_output=settings.output_cap() or 1)
-                still = {"status": "running"} if result.timed_out else None
-                entries[run_id].update(still or journal.entry(run_id) or {})
-        call.result.result_python, call.result.started = list(entries.values()), True
+                later = Call("wait", self.target, look, run_id)
+                dispatch.collect(self._pool, later)
+                later.collector.transcript.close()
+                entries[run_id] = Record(journal.entry(run_id) or entries[run_id])
+                if not (later.run.outcome or later.death):
+                    entries[run_id]["status"] = "running" if later.still_running else "unknown"
+        call.answer_with(list(entries.values()))
         return call.finish()
 
     def status(self, *, timeout: float | None = None, probing: bool = False) -> Record:
@@ -201,8 +203,8 @@ class Client:
         """Let jk see inside the kernel during later cells. A busy kernel is not waited for."""
         deadline = Deadline(timeout)
         with self.conversation(timeout) as conversation:
-            free = conversation.greet(deadline, until_free=False)
-            if conversation.is_ipython and not conversation.guest:
-                request = conversation.request_guest()
-                conversation.reply(request, deadline if free else deadline.within(0.05))
-            conversation.remember_process()
+            found = handshake.greet(conversation, deadline, until_free=False)
+            if conversation.language == "python" and not conversation.guest:
+                request = handshake.request_guest(conversation)
+                conversation.reply(request, deadline if found == "free" else deadline.within(0.05))
+            conversation.last_seen.remember(conversation.instance)

@@ -1,4 +1,4 @@
-"""Builds a result, and its transcript, from a run's events."""
+"""Gathers a run's events into its transcript, and at the end into a result."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jk_cli import storage
 from jk_cli.client.result import Record, Result
@@ -23,6 +23,9 @@ from jk_cli.render.transcript import (
 )
 from jk_cli.transport import wire
 
+if TYPE_CHECKING:
+    from jk_cli.guest.protocol import Outcome
+
 _STREAMS = ("stdout", "stderr")
 _READABLE = ("text/markdown", "text/latex", "application/json", "text/html")
 
@@ -37,13 +40,15 @@ def _text_of(data: dict[str, Any]) -> str | None:
 
 
 class Collector:
-    def __init__(self, msg_id: str, cap: int, sink: Sink | None) -> None:
-        self.result = Result(msg_id)
+    def __init__(self, cap: int, sink: Sink | None) -> None:
+        self.outputs: list[Record] = []
+        self._value: Any = None
+        self._text: str | None = None
+        self._warnings: list[str] = []
         # Several clients can collect one run, and must not write to the same files.
         self._file_stem = wire.new_id()
         self.transcript = Transcript(cap, sink, self._file_stem)
         self._long_text = ClippedText(cap)
-        self.outcome: dict[str, Any] = {}
         # Where the pieces of an exported file go.
         self.on_bytes: Callable[[str], object] | None = None
         self._cap = cap
@@ -57,13 +62,13 @@ class Collector:
         self._cleaners = {name: LineCleaner() for name in _STREAMS}
         self._streams = {name: ClippedText(self._cap) for name in _STREAMS}
         self._updatable: dict[str, list[tuple[Record, Block]]] = {}
-        for output in self.result.outputs:
+        for output in self.outputs:
             self._discard_image(output)
-        self.result.outputs = []
+        self.outputs = []
 
     def warn(self, message: str) -> None:
-        if message not in self.result.warnings:
-            self.result.warnings.append(message)
+        if message not in self._warnings:
+            self._warnings.append(message)
 
     def add_events(self, text: str) -> None:
         """Take a piece of the guest's event lines."""
@@ -108,14 +113,13 @@ class Collector:
             self._long_text.add(text := strip_escapes(payload))
             self.transcript.write("stdout", text)
         elif kind == "report":
-            self.result.result_python = payload
+            self._value = payload
         elif kind == "bytes" and self.on_bytes:
             self.on_bytes(payload)
         elif kind == "value":
             try:
-                self.result.result_python = decode(payload)
+                self._value = decode(payload)
             except NoJsonForm as error:
-                self.outcome["no_value"] = str(error)
                 self.warn(f"result_python is null because {error}.")
 
     def _clear(self) -> None:
@@ -178,9 +182,9 @@ class Collector:
             output["text"] = output.data["text/plain"] = self._long_text.text()
             self._long_text, text = ClippedText(self._cap), "\n"
         block = self.transcript.write("stdout", text)
-        self.result.outputs.append(output)
+        self.outputs.append(output)
         if kind == "execute_result":
-            self.result.result_text = output.text
+            self._text = output.text
         display_id = output.transient.get("display_id")
         if display_id:
             self.transcript.streaming = False
@@ -194,35 +198,27 @@ class Collector:
         for index, (output, block) in enumerate(shown):
             shown[index] = output, self.transcript.rewrite(block, self._fill(output, content))
 
-    def end(self, outcome: dict[str, Any]) -> None:
-        if "refusal" in outcome:
-            raise InvalidRequest(outcome["refusal"])
-        self.outcome.update(outcome)
-        result = self.result
-        result.status = outcome["status"]
-        for field in ("execution_count", "ename", "result_type"):
-            setattr(result, field, outcome.get(field))
+    def result(self, outcome: Outcome | None) -> Result:
+        """Close the streams. Notes can still be added to the transcript."""
+        outcome = outcome or {}
+        if outcome.get("status") in ("refused", "postponed"):
+            raise InvalidRequest(outcome["evalue"])
+        self._end_lines()
+        result = Result()
+        for field in ("status", "execution_count", "result_type", "changes", "isolation"):
+            setattr(result, field, outcome.get(field, getattr(result, field)))
         if result.status == "error":
+            result.ename = outcome.get("ename") or "Error"
             result.evalue = strip_escapes(str(outcome.get("evalue", "")))
             lines = outcome.get("traceback") or [f"{result.ename}: {result.evalue}"]
             result.traceback = clean("\n".join(lines)).splitlines()
-        result.changes = outcome.get("changes") or []
-        result.warnings += outcome.get("warnings") or []
-        if outcome.get("while_running"):
-            self.warn("Taken from a running kernel: the values may be changing.")
-
-    def time_out(self, started: bool) -> None:
-        self.result.status, self.result.started = "timeout", started
-
-    def died(self, cause: str) -> None:
-        self.result.status, self.result.started = "dead", True
-        self.warn(cause)
-
-    def settle(self) -> Result:
-        """Close the streams. Notes can still be added to the transcript."""
-        self._end_lines()
-        result = self.result
+        result.warnings = [*self._warnings, *outcome.get("warnings", ())]
         result.stdout, result.stderr = (self._streams[name].text() for name in _STREAMS)
-        result.images = [output["path"] for output in result.outputs if "path" in output]
+        result.outputs, result.result_python, result.result_text = (
+            self.outputs,
+            self._value,
+            self._text,
+        )
+        result.images = [output["path"] for output in self.outputs if "path" in output]
         result.elapsed_seconds = round(time.monotonic() - self._started, 6)
         return result

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jk_cli.client.conversation import Conversation, Deadline
+from jk_cli.client import handshake
+from jk_cli.client.conversation import Conversation
+from jk_cli.client.deadline import Deadline
 from jk_cli.client.result import Record
 
-NEVER_PREPARED = (
-    "A cell is running, or a debugger is waiting. It began before jk first used this kernel, so "
-    "jk cannot see inside until it ends."
-)
-HOLDS_THE_GIL = (
-    "The process is alive but cannot answer: it is in a long C call, or is a kind of kernel that "
-    "does not answer while it works."
+if TYPE_CHECKING:
+    from jk_cli.guest.protocol import Interruption, Status
+
+NO_GUEST = (
+    "A cell is running, or a debugger is waiting, and jk cannot see inside. That needs an IPython "
+    "kernel which jk has used before the cell began."
 )
 
 
@@ -32,38 +33,44 @@ def status(conversation: Conversation, deadline: Deadline) -> Record:
 
 def _find_out(conversation: Conversation, deadline: Deadline) -> dict[str, Any]:
     transport = conversation.transport
-    if transport.key_is_a_risk and not conversation.was_seen:
+    if transport.key_is_a_risk and not conversation.last_seen.instance:
         cause = (
             "A kernel answers on these ports, but a wrong key would end one of its kind, and this "
             "key could not be checked. If the file is current, `jk exec` will work."
         )
         return {"state": "unreachable", "cause": cause}
-    free = conversation.greet(deadline, until_free=False)
-    facts = {"state": "idle" if free else "busy", "language": conversation.language}
-    if conversation.guest and (free or conversation.control_answers):
-        return {**facts, **(conversation.ask_guest("status", Deadline(1)) or {})}
-    if free:
+    found = handshake.greet(conversation, deadline, until_free=False)
+    facts = {"state": "idle" if found == "free" else "busy", "language": conversation.language}
+    if conversation.guest and found != "silent":
+        reply = conversation.ask_guest({"action": "status"}, Deadline(1))
+        if reply:
+            return {**facts, **{k: v for k, v in reply.items() if k not in ("kind", "status")}}
+    elif found == "free":
         return facts
-    if conversation.control_answers:
-        if conversation.is_ipython:
-            conversation.request_guest()
-        return {**facts, "cause": NEVER_PREPARED}
-    if conversation.is_ipython and not transport.shows_life():
-        cause = "The kernel does not even answer its heartbeat: it is hung or suspended."
-        return {**facts, "state": "unreachable", "cause": cause}
-    return {**facts, "cause": HOLDS_THE_GIL}
+    elif found == "busy":
+        if conversation.language == "python":
+            handshake.request_guest(conversation)
+        return {**facts, "cause": NO_GUEST}
+    is_hung = conversation.language == "python" and not transport.shows_life()
+    state = "unreachable" if is_hung else "busy"
+    return {**facts, "state": state, "cause": conversation.explain_silence()}
 
 
 def interrupt(
     conversation: Conversation, deadline: Deadline, force: bool, wait: bool
 ) -> dict[str, Any]:
     idle = {"status": "ok"}
-    if conversation.greet(deadline, until_free=False):
+    found = handshake.greet(conversation, deadline, until_free=False)
+    if found == "free":
         return idle
-    if not (conversation.guest and conversation.control_answers):
-        return _interrupt_blindly(conversation, deadline, force, wait)
-    msg_id = conversation.send_to_guest("control", {"action": "interrupt", "force": force})
-    reply = conversation.reply(msg_id, deadline)
+    if found == "silent" or not conversation.guest:
+        if not force:
+            return _refused("jk cannot tell whose cell is running, so it may be the user's.")
+        return _interrupt_blindly(conversation, deadline, found == "silent", wait)
+    msg_id = conversation.send_to_guest(
+        "control", {"action": "interrupt", "id": None, "force": force}
+    )
+    reply: Interruption | None = conversation.reply(msg_id, deadline)
     if reply is None:
         return _still_running(deadline)
     running = reply["running"]
@@ -77,8 +84,8 @@ def interrupt(
     # `os.system` ignores an interrupt that does not reach its child too.
     escalate_at = time.monotonic() + 1 if force and running["by"] == "agent" else None
     while deadline.left:
-        now = conversation.ask_guest("status", deadline)
-        if now and (now["running"] or {}).get("id") != running["id"]:
+        now: Status | None = conversation.ask_guest({"action": "status"}, deadline)
+        if now and not (now["running"] and now["running"]["id"] == running["id"]):
             return {**sent, "status": "ok", "interrupted": True}
         if now and escalate_at and time.monotonic() > escalate_at:
             conversation.send("control", "interrupt_request", {})
@@ -88,20 +95,21 @@ def interrupt(
 
 
 def _interrupt_blindly(
-    conversation: Conversation, deadline: Deadline, force: bool, wait: bool
+    conversation: Conversation, deadline: Deadline, is_silent: bool, wait: bool
 ) -> dict[str, Any]:
-    if not force:
-        return _refused("jk cannot tell whose cell is running, so it may be the user's.")
     sent: dict[str, Any] = {}
     if not conversation.transport.interrupt():
-        if conversation.is_ipython and not conversation.control_answers:
+        if conversation.language == "python" and is_silent:
             # A request left in the queue would hit whatever runs when it is read.
-            return {"status": "error", "error": f"No interrupt was sent. {HOLDS_THE_GIL}"}
+            return {
+                "status": "error",
+                "error": f"No interrupt was sent. {conversation.explain_silence()}",
+            }
         sent["msg_id"] = conversation.send("control", "interrupt_request", {})
     if not wait:
         conversation.reply(sent.get("msg_id", ""), deadline.within(0.05))  # Let it leave.
         return {**sent, "status": "sent"}
-    if conversation.greet(deadline, until_free=True):
+    if handshake.greet(conversation, deadline, until_free=True) == "free":
         return {**sent, "status": "ok", "reply": {"status": "ok"}, "interrupted": True}
     return {**sent, **_still_running(deadline)}
 

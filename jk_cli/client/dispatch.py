@@ -2,155 +2,169 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-from jk_cli.client import control
+from jk_cli.client import handshake
 from jk_cli.client.call import Call
-from jk_cli.client.conversation import Deadline
+from jk_cli.client.conversation import Conversation
+from jk_cli.client.deadline import Deadline
 from jk_cli.client.guest_run import GuestRun
 from jk_cli.client.journal import UNFINISHED, Journal
 from jk_cli.client.pool import Pool
 from jk_cli.errors import (
     ConnectionFileError,
     ConnectionLost,
+    GuestFault,
     KernelClientError,
     KernelDead,
     UnknownRun,
 )
+from jk_cli.guest.operations import OPERATIONS
 
+# What keeps the main thread from a read may be only a front end's passing request.
+POSTPONED_SECONDS = 0.5
 _PAST_THE_END = 1 << 60
 
 
-def _perform(pool: Pool, call: Call, begin: Callable[[GuestRun], None]) -> None:
-    run = None
+def perform(pool: Pool, call: Call, args: dict[str, Any]) -> None:
+    """Start an operation in the kernel, and follow it."""
+    if not call.operation.journalled:
+        _converse(pool, call, args)
+        return
+    journal = Journal(pool.target.identity)
+    entry = journal.begin(call.run.id, call.operation.name, args["code"])
+    try:
+        entry["instance"] = _converse(pool, call, args)
+        journal.end(entry, call.conclude())
+    except KernelClientError as error:
+        if call.run.started is False or not isinstance(error, (ConnectionLost, GuestFault)):
+            journal.discard(entry["id"])
+        raise
+
+
+def collect(pool: Pool, call: Call) -> None:
+    """Follow an earlier run from its start, and complete its entry in the journal."""
+    journal = Journal(pool.target.identity)
+    entry = journal.entry(call.run.id) or {"status": None}
+    unfinished = entry["status"] in UNFINISHED
+    try:
+        instance = _converse(pool, call, None)
+        if call.run.phase == "void":
+            if unfinished and entry.get("instance", instance) != instance:
+                raise KernelDead("The kernel has restarted since.")
+            known = entry["status"] and not unfinished
+            cause = f"its status was {entry['status']}" if known else "it never ran here"
+            raise UnknownRun(f"This kernel does not have run {call.run.id}: {cause}. See `jk log`.")
+    except (KernelDead, ConnectionFileError) as error:
+        if not unfinished:
+            raise
+        call.run.phase = "started" if entry["status"] == "running" else "sent"
+        call.death = (
+            f"The run's result was lost with the kernel, so whether it ended is unknown. {error}"
+        )
+        journal.lose(entry)
+        return
+    if unfinished and (call.run.outcome or call.death):
+        journal.end(entry, call.conclude(), (call.run.outcome or {}).get("seconds"))
+
+
+def _converse(pool: Pool, call: Call, args: dict[str, Any] | None) -> str | None:
+    """With no `args`, follow a run as an onlooker. Returns which process of the kernel answered."""
+    conversation = None
     try:
         with pool.borrow(call.deadline.left) as conversation:
             if pool.target.notes:  # The time taken to create a kernel is not the code's.
                 call.deadline = Deadline(call.deadline.seconds, call.deadline.cancelled)
-            run = GuestRun(conversation, call.collector)
             try:
-                begin(run)
+                _rejoin(conversation, call) if args is None else _start(conversation, call, args)
             except KeyboardInterrupt:
                 call.cancelled = True
-                if call.op == "wait":
-                    call.collector.time_out(started=True)
-                elif not call.collector.outcome:
-                    run.stop()
-            if call.op != "wait":  # Whoever waits may be only an onlooker, such as a pane.
-                call.result.warnings[:0] = pool.news(conversation)
+                if args is not None and call.is_in_guest:
+                    GuestRun(conversation, call).stop()
+            if args is not None:  # An onlooker must not use up the news.
+                call.news = pool.news(conversation)
     except KernelDead as error:
-        if not (run and run.sent) and not call.result.started:
+        if call.run.started is False:
             raise
-        call.collector.died(str(error))
+        call.death = str(error)
     except ConnectionLost:
-        if call.op == "exec" and not call.can_be_awaited:
-            raise ConnectionLost(
-                "The connection was cut, and the code may have run or still be running. Check "
-                "with `jk status` before sending it again."
-            ) from None
-        if run is None or not (run.sent or call.result.started):
+        if conversation is None or call.run.started is False:
             raise
-        _resume(pool, call, run)
+        _resume(pool, call, conversation.instance)
+    return conversation.instance if conversation else None
 
 
-def _resume(pool: Pool, call: Call, run: GuestRun) -> None:
+def _start(conversation: Conversation, call: Call, args: dict[str, Any]) -> None:
+    if call.operation is OPERATIONS["context"] and not conversation.guest:
+        from jk_cli.client import control
+
+        found = handshake.greet(conversation, call.deadline, until_free=False)
+        if found != "free" and not conversation.guest:  # Say what can be known, without waiting.
+            call.answer_with(control.status(conversation, call.deadline).to_dict())
+            return
+    try:
+        GuestRun(conversation, call).start(args)
+    except handshake.NotIPython:
+        if call.detach or not call.operation.works_without_guest:
+            raise
+        from jk_cli.client.plain_run import PlainRun
+
+        call.is_in_guest = False
+        PlainRun(conversation, call).start(**args)
+    postponed = call.run.outcome and call.run.outcome["status"] == "postponed"
+    moment = call.deadline.within(POSTPONED_SECONDS)
+    if postponed and handshake.greet(conversation, moment, until_free=True) == "free":
+        call.begin_again()
+        _start(conversation, call, args)
+
+
+def _rejoin(conversation: Conversation, call: Call) -> None:
+    run = call.run
+    while handshake.greet(conversation, call.deadline, until_free=False) == "silent":
+        if not call.deadline.left:
+            run.phase = "sent"
+            call.collector.warn(conversation.explain_silence())
+            return
+    run.phase = "sent" if conversation.guest else "void"
+    if conversation.guest:
+        found = conversation.ask_guest(
+            {**run.poll("watch"), "offset": _PAST_THE_END}, call.deadline
+        )
+        operation = OPERATIONS.get(found["op"]) if found else None
+        if found and found["state"] == "not started":
+            run.phase = "void"
+        elif operation and not (operation.can_be_awaited or operation.journalled):
+            raise UnknownRun(
+                f"Run {run.id} was `jk {operation.command}`, which cannot be collected later, and "
+                "has written no file. Send it again, with a longer timeout."
+            )
+        else:
+            GuestRun(conversation, call).follow(call.deadline)
+
+
+def _resume(pool: Pool, call: Call, instance: str | None) -> None:
     """Follow a run over a new connection. The code is never sent again."""
-    instance = run.conversation.instance
+    if not call.is_in_guest:
+        raise ConnectionLost(
+            "The connection was cut, and the code may have run or still be running. Check "
+            "with `jk status` before sending it again."
+        ) from None
     try:
         with pool.borrow(max(call.deadline.left, 1)) as conversation:
-            conversation.greet(Deadline(5), until_free=False)
+            handshake.greet(conversation, Deadline(5), until_free=False)
             if conversation.instance not in (None, instance):
-                raise KernelDead("The kernel restarted while the code ran.")
-            run.conversation, run.sent = conversation, False
-            progress = conversation.ask_guest("withdraw", Deadline(5), id=run.id)
-            if progress and progress["state"] == "not started":
-                call.result.status = "aborted"
+                raise KernelDead("The kernel restarted while the connection was cut.")
+            run = GuestRun(conversation, call)
+            if not call.run.started:
+                run.withdraw()
+            if call.run.phase == "void":
+                call.run.outcome = {"status": "aborted"}
             else:
                 run.follow(call.deadline)
     except KernelDead as error:
-        call.collector.died(str(error))
+        call.death = str(error)
     except KernelClientError as error:
         raise ConnectionLost(
             "The connection was cut after the code was sent, and it may still be running. "
             f"Do not send it again: collect it with `{call.wait_command()}`. {error}"
         ) from None
-
-
-def run_code(pool: Pool, call: Call, args: dict[str, Any], detach: bool) -> None:
-    journal = Journal(pool.target.identity)
-    entry = journal.begin(call.result.msg_id, call.op, args["code"])
-
-    def begin(run: GuestRun) -> None:
-        conversation = run.conversation
-        if call.op == "exec" and not detach and not conversation.guest:
-            free = conversation.greet(call.deadline, until_free=True)
-            if free and not conversation.is_ipython:
-                from jk_cli.client.plain_run import PlainRun
-
-                call.can_be_awaited = False
-                PlainRun(conversation, call.collector).start(**args, deadline=call.deadline)
-                return
-        run.start({"op": call.op, "args": args, "detach": detach}, call.deadline, is_read=False)
-        entry["instance"] = conversation.instance
-
-    try:
-        _perform(pool, call, begin)
-    except KernelClientError as error:
-        if not isinstance(error, ConnectionLost):
-            journal.discard(entry["id"])
-        raise
-    journal.end(entry, call.collector.settle(), call.can_be_awaited)
-
-
-def read(pool: Pool, call: Call, args: dict[str, Any]) -> None:
-    def begin(run: GuestRun) -> None:
-        conversation = run.conversation
-        if call.op == "context" and not conversation.guest:
-            free = conversation.greet(call.deadline, until_free=False)
-            if not (free or conversation.guest):  # Say what can be known, without waiting.
-                call.result.result_python = control.status(conversation, call.deadline).to_dict()
-                call.result.started = True
-                return
-        run.start({"op": call.op, "args": args}, call.deadline, is_read=True)
-
-    _perform(pool, call, begin)
-
-
-def collect(pool: Pool, call: Call) -> None:
-    """Follow an earlier run from its start, and complete its entry in the journal."""
-    journal, run_id = Journal(pool.target.identity), call.result.msg_id
-    entry = journal.entry(run_id) or {"status": None}
-    unfinished = entry["status"] in UNFINISHED
-
-    def begin(run: GuestRun) -> None:
-        conversation = run.conversation
-        while not (conversation.greet(call.deadline, False) or conversation.control_answers):
-            if not call.deadline.left:
-                call.collector.time_out(started=True)
-                return
-        if conversation.guest:
-            progress = conversation.ask_guest(
-                "progress", call.deadline, id=run_id, offset=_PAST_THE_END
-            )
-            if progress is None or progress["state"] != "not started":
-                run.follow(call.deadline)
-                return
-        if unfinished and entry.get("instance", conversation.instance) != conversation.instance:
-            raise KernelDead("The kernel has restarted since.")
-        known = entry["status"] and not unfinished
-        cause = (
-            f"its status was {entry['status']}" if known else "it never started, or ran elsewhere"
-        )
-        raise UnknownRun(f"This kernel does not have run {run_id}: {cause}. See `jk log`.")
-
-    try:
-        _perform(pool, call, begin)
-    except (KernelDead, ConnectionFileError) as error:
-        if not unfinished:
-            raise
-        call.collector.died(f"The run's result was lost with the kernel. {error}")
-    result = call.collector.settle()
-    if unfinished and not result.timed_out:
-        result.elapsed_seconds = call.collector.outcome.get("seconds", result.elapsed_seconds)
-        journal.end(entry, result)

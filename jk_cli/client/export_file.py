@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import binascii
-import json
+import hashlib
 import os
-from collections.abc import Callable
+from contextlib import suppress
 
 from jk_cli import storage
-from jk_cli.client.collector import Collector
+from jk_cli.client import dispatch
+from jk_cli.client.call import Call
+from jk_cli.client.pool import Pool
 from jk_cli.errors import InvalidRequest, StorageError
-from jk_cli.guest.json_form import NoJsonForm, to_json
 
 FORMATS = ("csv", "parquet", "json", "npy", "png", "svg")
 
 
-def export(file: str, force: bool, collector: Collector, fetch: Callable[[str], None]) -> None:
+def export(pool: Pool, call: Call, name: str, file: str, force: bool) -> None:
     path = os.path.abspath(os.path.expanduser(file))
     file_format = os.path.splitext(path)[1][1:].lower()
     if file_format not in FORMATS:
@@ -25,29 +26,31 @@ def export(file: str, force: bool, collector: Collector, fetch: Callable[[str], 
         if os.path.lexists(path) and not force:
             raise InvalidRequest(f"{path} exists. Choose another name, or add --force.")
 
+    def take(text: str) -> None:
+        with suppress(ValueError):  # The digest will tell.
+            digest.update(piece := binascii.a2b_base64(text))
+            stream.write(piece)
+
     check_place()
-    partial, result = f"{path}.{collector.result.msg_id}.part", collector.result
+    partial, digest = f"{path}.{call.run.id}.part", hashlib.sha256()
     try:
         with open(partial, "xb") as stream:
-            collector.on_bytes = lambda text: stream.write(binascii.a2b_base64(text))
-            fetch(file_format)
-            if result.status != "ok":
-                return
-            if collector.outcome.get("incomplete"):
-                raise StorageError(f"Nothing was written. {' '.join(result.warnings)}")
-            if "no_value" in collector.outcome:
-                raise NoJsonForm(collector.outcome["no_value"])
-            if file_format == "json":
-                stream.write(json.dumps(to_json(result.result_python)).encode() + b"\n")
+            call.collector.on_bytes = take
+            dispatch.perform(pool, call, {"name": name, "file_format": file_format})
+        outcome = call.run.outcome
+        if not outcome or outcome["status"] != "ok":
+            return
+        if outcome["digest"] != digest.hexdigest():
+            raise StorageError(
+                "Nothing was written: the data was damaged on its way here. Check that the "
+                "kernel's temporary folder has room, and try again."
+            )
         check_place()
         os.replace(partial, path)
-    except NoJsonForm as error:
-        raise InvalidRequest(f"Nothing was written: {error}. Try another format.") from None
+        call.collector.add("report", {"path": path, "bytes": os.path.getsize(path)})
     except OSError as error:
         raise StorageError(
             f"Cannot write {path}: {error.strerror}. Choose another place."
         ) from None
     finally:
         storage.remove(partial)
-    result.result_python = {"path": path, "bytes": os.path.getsize(path)}
-    collector.transcript.write("stdout", f"Wrote {path} ({os.path.getsize(path):,} bytes)\n")

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jk_cli.client.collector import Collector
-from jk_cli.client.conversation import Conversation, Deadline, answered_by
+from jk_cli.client import handshake
+from jk_cli.client.call import Call
+from jk_cli.client.conversation import Conversation, answered_by
+from jk_cli.client.deadline import Deadline
 from jk_cli.errors import UnknownRun
+
+if TYPE_CHECKING:
+    from jk_cli.guest.protocol import Interruption, Progress, Start
 
 # A request that waits longer than this in the kernel's queue is void, and we send it again.
 # So a client that gave up, or was killed, leaves nothing that could run later.
@@ -16,128 +21,124 @@ RECENTLY_FREE_SECONDS = 0.1
 FIRST_POLL_SECONDS = 0.03
 SLOWEST_POLL_SECONDS = 0.2
 LAST_WORD_SECONDS = 0.5
+# For each further piece of a run that has ended, even past the timeout.
+PIECE_SECONDS = 5
 
 
 class GuestRun:
-    def __init__(self, conversation: Conversation, collector: Collector) -> None:
-        self.conversation = conversation
-        self.collector = collector
-        self.id = collector.result.msg_id
-        self.sent = False
-        self._void_at = 0.0
-        self._offset = 0
+    def __init__(self, conversation: Conversation, call: Call) -> None:
+        self._conversation, self._call, self._run = conversation, call, call.run
+        # An onlooker's questions neither keep a trial going nor end it.
+        self._is_onlooker = not call.operation.handler
+        # When the request in the shell's queue becomes void, if there is one.
+        self._void_at: float | None = None
 
-    def start(self, request: dict[str, Any], deadline: Deadline, is_read: bool) -> None:
-        """Run the request once the kernel is free. A read does not wait for that."""
-        conversation, lease = self.conversation, LEASE_SECONDS
-        request = {**request, "id": self.id}
+    def _request(self, args: dict[str, Any], expires: float | None) -> Start:
+        return {
+            "action": "start",
+            "id": self._run.id,
+            "op": self._call.operation.name,
+            "args": args,
+            "expires": expires,
+            "seconds": self._call.deadline.left,
+            "detach": self._call.detach,
+        }
+
+    def start(self, args: dict[str, Any]) -> None:
+        """Run it once the kernel is free. A read does not wait for that."""
+        conversation, deadline, operation = (
+            self._conversation,
+            self._call.deadline,
+            self._call.operation,
+        )
+        lease, is_read = LEASE_SECONDS, not operation.runs_code
         while deadline.left:
             if time.monotonic() - conversation.free_at[0] > RECENTLY_FREE_SECONDS:
-                free = conversation.greet(deadline, until_free=not is_read)
-                if not free and is_read and conversation.guest and conversation.control_answers:
-                    request.pop("expires", None)
-                    self.follow(deadline, read=request)
+                found = handshake.greet(conversation, deadline, until_free=not is_read)
+                if found == "busy" and is_read and conversation.guest:
+                    self._run.phase, self._void_at = "sent", None
+                    self.follow(deadline, self._request(args, expires=None))
                     return
-                if not free and is_read and conversation.control_answers:
-                    free = conversation.greet(deadline, until_free=True)
-                if not free:
+                if found == "busy" and is_read:
+                    found = handshake.greet(conversation, deadline, until_free=True)
+                if found != "free":
                     continue
                 if not conversation.guest:
-                    conversation.install_guest(deadline)
+                    handshake.install_guest(conversation, deadline)
                     continue
-            request["expires"] = conversation.free_at[1] + min(lease, deadline.left)
-            patience = deadline
-            if request["op"] == "try":  # The guest ends a trial itself, and tells us.
-                request["args"]["seconds"] = deadline.left
-                patience = Deadline(deadline.left + 2, deadline.cancelled)
-            self.sent, self._void_at = True, time.monotonic() + lease
-            conversation.send_to_guest("shell", request, self.id)
-            if self.follow(
-                patience, read=request if is_read else None, detach=bool(request.get("detach"))
-            ):
+            request = self._request(args, conversation.free_at[1] + min(lease, deadline.left))
+            self._run.phase, self._void_at = "sent", time.monotonic() + lease
+            conversation.send_to_guest("shell", request, self._run.id)
+            # The guest ends a trial itself at the timeout, and tells us.
+            grace = 2 if operation.runs_code and operation.ends_with_caller else 0
+            self.follow(
+                Deadline(deadline.left + grace, deadline.cancelled), request if is_read else None
+            )
+            if self._run.started is not False:
                 return
-            self.sent, lease = False, lease * 2
-        self.collector.time_out(started=False)
+            self._run.phase, lease = "unsent", lease * 2
 
-    def follow(
-        self, deadline: Deadline, read: dict[str, Any] | None = None, detach: bool = False
-    ) -> bool:
-        """Collect until the run ends or the time is up. False if its lease had run out."""
-        conversation = self.conversation
-        # Asking after a read also starts it, beside the cell that keeps it waiting.
-        poll = {**read, "action": "read"} if read else {"action": "progress", "id": self.id}
-        pause = FIRST_POLL_SECONDS
-        poll_at, asked, ended = time.monotonic() + (pause if self.sent else 0), None, False
-        while deadline.left or ended:
+    def follow(self, deadline: Deadline, read: Start | None = None) -> None:
+        """Collect until the run is over or the time is up."""
+        conversation, run, pause = self._conversation, self._run, FIRST_POLL_SECONDS
+        poll_at, asked = time.monotonic() + (pause if self._void_at else 0), ""
+        while deadline.left and not run.is_over and not (self._call.detach and run.started):
             now = time.monotonic()
-            if asked is None and now >= poll_at:
-                asked = conversation.send_to_guest("control", {**poll, "offset": self._offset})
-            elif asked and now - poll_at > 0.3:
-                conversation.check_process()
-            wait = deadline if deadline.left else Deadline(1, deadline.cancelled)
-            message = conversation.receive(wait, 0.1 if asked else poll_at - now)
-            if message is None or answered_by(message) not in (self.id, asked or ""):
-                ended = ended and now - poll_at < 5
+            if not asked and now >= poll_at:
+                # Asking after a read also starts it, beside the cell that keeps it waiting.
+                poll = run.poll("watch" if self._is_onlooker else "progress")
+                asked = conversation.send_to_guest(
+                    "control", read if read and not run.started else poll
+                )
+            message = conversation.receive(deadline, 0.1 if asked else poll_at - now)
+            if message is None or answered_by(message) not in (run.id, asked):
                 continue
-            progress, on_shell = message["content"], message["channel"] == "shell"
-            if on_shell:
-                conversation.free_at = (0 if detach else time.monotonic(), progress["clock"])
-            is_void = on_shell or (self.sent and poll_at > self._void_at)
-            if progress["state"] == "not started" and is_void:
-                return False
-            if self._take(progress):
-                return True
-            if detach and self.collector.result.started:
-                self.collector.result.status = "running"
-                return True
-            ended = progress["state"] == "ended"
-            asked = asked if on_shell else None
-            poll_at = time.monotonic() + (0 if progress.get("more") else pause)
+            progress: Progress = message["content"]
+            on_shell = message["channel"] == "shell"
+            if on_shell and progress["state"] != "started":
+                conversation.free_at = (time.monotonic(), progress["clock"])
+            self._take(progress, is_final=on_shell or poll_at > (self._void_at or poll_at))
+            if run.phase == "ending":
+                deadline = Deadline(max(deadline.left, PIECE_SECONDS), deadline.cancelled)
+            asked = asked if on_shell else ""
+            poll_at = time.monotonic() + (0 if progress["more"] else pause)
             pause = min(pause * 1.2, SLOWEST_POLL_SECONDS)
-        self.give_up()
-        return True
+        if self._call.detach and run.phase == "started":
+            self._call.still_running = True
+        elif not run.is_over or (run.started and self._call.operation.ends_with_caller):
+            self.withdraw()
 
-    def _take(self, progress: dict[str, Any]) -> bool:
-        """Returns whether the run is over."""
-        if progress["state"] == "forgotten":
+    def _take(self, progress: Progress, is_final: bool) -> None:
+        run = self._run
+        events = run.take(progress, is_final)
+        if run.phase == "forgotten" and run.outcome:
             raise UnknownRun(
-                f"Run {self.id} ended with status {progress['ended']}, but the kernel no longer "
+                f"Run {run.id} ended with status {run.outcome['status']}, but the kernel no longer "
                 "keeps its output. `jk log` shows what was recorded."
             )
-        if progress["state"] == "not started":
-            return False
-        self.collector.result.started = True
-        # The shell's reply and a poll can overlap.
-        events = progress["events"][self._offset - progress["offset"] :]
-        self._offset += len(events)
-        self.collector.add_events(events)
-        if progress["outcome"]:
-            self.collector.end(progress["outcome"])
-        return bool(progress["outcome"])
+        self._call.collector.add_events(events)
 
-    def give_up(self) -> None:
+    def withdraw(self) -> None:
         """Stop waiting, and find out for good whether the code has started."""
-        conversation, collector = self.conversation, self.collector
-        deadline = Deadline(LAST_WORD_SECONDS)
-        progress = conversation.ask_guest("withdraw", deadline, id=self.id, offset=self._offset)
-        if progress is None:
+        conversation, was_over = self._conversation, self._run.is_over
+        last = self._run.poll("watch" if self._is_onlooker else "withdraw")
+        progress = conversation.ask_guest(last, Deadline(LAST_WORD_SECONDS))
+        if progress:
+            self._take(progress, is_final=True)
+            self._call.still_running = self._run.phase == "started"
+        elif not was_over:
             conversation.check_process()
-            collector.warn(
-                "The kernel's heartbeat answers but Python does not: a long C call holds the GIL."
-                if conversation.transport.shows_life()
-                else "The kernel does not even answer its heartbeat: it is hung or suspended."
-            )
-            # The kernel was free just before we sent it, so it is our code that holds it.
-            collector.time_out(started=self.sent or collector.result.started)
-        elif not self._take(progress):
-            collector.time_out(started=collector.result.started)
+            self._call.collector.warn(conversation.explain_silence())
 
     def stop(self) -> None:
         """Interrupt this run and no other, or make sure that it never starts."""
-        if not self.sent:
-            self.collector.time_out(started=False)
+        if self._run.started is False or self._run.is_over:
             return
-        reply = self.conversation.ask_guest("interrupt", Deadline(1), id=self.id, force=False)
-        # It ends the run or withdraws it; either way the last word is the kernel's.
-        if not (reply and reply["signalled"] and self.follow(Deadline(2))):
-            self.give_up()
+        reply: Interruption | None = self._conversation.ask_guest(
+            {"action": "interrupt", "id": self._run.id, "force": False}, Deadline(1)
+        )
+        if reply and reply["signalled"]:
+            self._call.detach = False
+            self.follow(Deadline(2))
+        else:
+            self.withdraw()

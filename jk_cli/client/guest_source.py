@@ -44,11 +44,17 @@ def cloudpickle() -> str:
         return file.read()
 
 
+def trial_arguments() -> dict[str, Any]:
+    return {"cloudpickle": cloudpickle()}
+
+
 def install_request() -> dict[str, Any]:
     """The content of an `execute_request` that installs the guest and leaves no other trace."""
-    program = f"{sources()['bootstrap']}\nload({package()!r}, SOURCES, 'hosts.ipykernel').install()"
+    install = f"answer = install({package()!r}, SOURCES, 'ipykernel')"
+    program = f"{sources()['bootstrap']}\n{install}"
     # As an expression it meets no input transformer, and binds no name of the user's.
-    expression = f"__import__('builtins').exec({program!r}, {{'SOURCES': {sources()!r}}})"
+    run = f"lambda scope: __import__('builtins').exec({program!r}, scope) or scope['answer']"
+    expression = f"({run})({{'SOURCES': {sources()!r}}})"
     return {
         "code": "",
         "silent": True,
@@ -57,3 +63,12 @@ def install_request() -> dict[str, Any]:
         "allow_stdin": False,
         "stop_on_error": False,
     }
+
+
+def install_failure(reply: dict[str, Any]) -> str | None:
+    """What went wrong, if the kernel tried. One that is not IPython's does not try."""
+    answer = (reply.get("user_expressions") or {}).get("jk") or {}
+    if answer.get("status") == "error":
+        return f"{answer.get('ename')}: {answer.get('evalue')}"
+    text = answer.get("data", {}).get("text/plain", "None")
+    return None if text == "None" else text[1:-1]

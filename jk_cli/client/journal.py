@@ -18,7 +18,7 @@ BYTES_PER_KERNEL = 32 << 20
 KERNELS = 200
 TEXT_CHARS = 10_000
 LIST_ITEMS = 50
-# "unknown": the jk that sent it has not reported back.
+# "unknown": no jk has seen how it ended.
 UNFINISHED = ("running", "unknown")
 
 
@@ -67,20 +67,27 @@ class Journal:
             storage.write_json(self._file(run_id), {**entry, "status": "unknown"})
         return entry
 
-    def end(self, entry: dict[str, Any], result: Result, can_be_awaited: bool = True) -> None:
-        if not result.started:
+    def _save(self, entry: dict[str, Any]) -> None:
+        with suppress(OSError):
+            storage.write_json(self._file(entry["id"]), entry)
+
+    def end(self, entry: dict[str, Any], result: Result, seconds: float | None = None) -> None:
+        if result.started is False:
             self.discard(entry["id"])
             return
-        still_runs = result.timed_out and can_be_awaited
+        awaited = "running" if result.started else "unknown"
         outcome = {
-            "status": "running" if still_runs else result.status,
+            "status": awaited if result.can_be_awaited else result.status,
             "execution_count": result.execution_count,
-            "seconds": result.elapsed_seconds,
+            "seconds": seconds or result.elapsed_seconds,
             **clipped_output(result),
             "changes": result.changes[:LIST_ITEMS],
         }
-        with suppress(OSError):
-            storage.write_json(self._file(entry["id"]), {**entry, **outcome})
+        self._save({**entry, **outcome})
+
+    def lose(self, entry: dict[str, Any]) -> None:
+        """Its kernel has gone, and nobody saw whether it ended first."""
+        self._save({**{k: v for k, v in entry.items() if k != "seconds"}, "status": "unknown"})
 
     def discard(self, run_id: str) -> None:
         storage.remove(self._file(run_id))

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
-from jk_cli.client.collector import Collector
-from jk_cli.client.conversation import Conversation, Deadline, answered_by
+from jk_cli.client.call import Call
+from jk_cli.client.conversation import Conversation, answered_by
+from jk_cli.client.deadline import Deadline
 
 TRAILING_OUTPUT_SECONDS = 3
 
 
 class PlainRun:
-    def __init__(self, conversation: Conversation, collector: Collector) -> None:
-        self.conversation = conversation
-        self.collector = collector
+    def __init__(self, conversation: Conversation, call: Call) -> None:
+        self.conversation, self.collector = conversation, call.collector
+        self._run, self._deadline = call.run, call.deadline
         self._reply: dict[str, Any] | None = None
         self._error: dict[str, Any] = {}
         self._idle = False
 
-    def start(self, code: str, silent: bool, store_history: bool, deadline: Deadline) -> None:
-        conversation, result = self.conversation, self.collector.result
+    def start(self, code: str, silent: bool, store_history: bool) -> None:
+        conversation, run, deadline = self.conversation, self._run, self._deadline
         conversation.transport.follow_iopub(True)
         try:
             if not self._subscribe(deadline):
-                self.collector.time_out(started=False)
                 return
             content = {
                 "code": code,
@@ -33,11 +33,12 @@ class PlainRun:
                 "allow_stdin": False,
                 "stop_on_error": False,
             }
-            conversation.send("shell", "execute_request", content, result.msg_id)
+            run.phase = "sent"
+            conversation.send("shell", "execute_request", content, run.id)
             try:
                 self._follow(deadline)
             except KeyboardInterrupt:
-                if result.started and self._reply is None and conversation.transport.interrupt():
+                if run.started and self._reply is None and conversation.transport.interrupt():
                     self._follow(Deadline(2))
                 raise
         finally:
@@ -62,10 +63,10 @@ class PlainRun:
         collector = self.collector
         while deadline.left and not (self._reply and self._idle):
             message = self.conversation.receive(deadline)
-            if not message or message["parent_header"].get("msg_id") != collector.result.msg_id:
+            if not message or message["parent_header"].get("msg_id") != self._run.id:
                 continue
             kind, content = message["header"]["msg_type"], message["content"]
-            collector.result.started = True
+            self._run.phase = "started"
             if message["channel"] == "shell":
                 self._reply = content
                 deadline = Deadline(TRAILING_OUTPUT_SECONDS, deadline.cancelled)
@@ -80,12 +81,10 @@ class PlainRun:
             else:
                 collector.add(kind, content)
             collector.flush()
-        if self._reply is None:
-            if not collector.result.started:
-                collector.warn("Another client's cell got in first; this code is queued behind it.")
-            collector.time_out(started=True)
-        else:
+        if self._reply:
             self._end(self._reply)
+        elif not self._run.started:
+            collector.warn("The request may be queued behind another cell, and run after it.")
 
     def _end(self, reply: dict[str, Any]) -> None:
         collector = self.collector
@@ -94,11 +93,13 @@ class PlainRun:
         for payload in reply.get("payload") or []:
             if payload.get("source") == "page":
                 collector.add("display_data", payload)
-        outcome = {**reply, **self._error} if reply["status"] == "error" else dict(reply)
+        outcome: Any = {**reply, **self._error} if reply["status"] == "error" else dict(reply)
+        self._run.phase, self._run.outcome = "ended", outcome
         if reply["status"].startswith("abort"):
             # R gives this status to a cell that it interrupted, too.
-            ran = reply.get("execution_count") is not None and reply["status"] == "abort"
-            interrupted = {"status": "error", "ename": "KeyboardInterrupt", "evalue": ""}
-            outcome.update(interrupted if ran else {"status": "aborted"})
-            collector.result.started = ran
-        collector.end(outcome)
+            if reply.get("execution_count") is not None and reply["status"] == "abort":
+                outcome.update(status="error", ename="KeyboardInterrupt", evalue="")
+            else:
+                self._run.phase, outcome["status"] = "void", "aborted"
+        elif self.conversation.language == "bash" and str(outcome.get("evalue")).isdigit():
+            outcome["evalue"] = f"the command exited with status {outcome['evalue']}"

@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from jk_cli.client.conversation import RESTARTED, Conversation
+from jk_cli.client.conversation import Conversation
+from jk_cli.client.restarts import RESTARTED
 from jk_cli.errors import ConnectionLost, KernelDead
 from jk_cli.transport.base import Target
 
@@ -49,8 +50,7 @@ class Pool:
             except IndexError:
                 return None
             try:
-                while conversation.transport.receive(0):
-                    pass
+                conversation.discard_late_replies()
                 return conversation
             except (KernelDead, ConnectionLost):
                 conversation.transport.close()
@@ -58,5 +58,5 @@ class Pool:
     def news(self, conversation: Conversation) -> list[str]:
         """What has happened to the kernel since the last call. Each piece is told once."""
         notes, self.target.notes = self.target.notes, ()
-        restarted = conversation.has_restarted()
+        restarted = conversation.last_seen.is_a_restart(conversation.instance)
         return list(notes or ([RESTARTED] if restarted else []))

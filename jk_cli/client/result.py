@@ -25,27 +25,34 @@ class Record(dict[str, Any]):
 class Result:
     """The outcome of running or reading something. The manual describes each field."""
 
-    def __init__(self, msg_id: str = "") -> None:
-        self.status = "ok"
-        self.execution_count: int | None = None
-        self.stdout = ""
-        self.stderr = ""
-        self.outputs: list[Record] = []
-        self.result_text: str | None = None
-        self.result_python: Any = None
-        self.ename: str | None = None
-        self.evalue: str | None = None
-        self.traceback: list[str] = []
-        self.elapsed_seconds = 0.0
-        self.msg_id = msg_id
-        self.started = False
-        self.result_type: str | None = None
-        self.truncated = False
-        self.full_output: str | None = None
-        self.images: list[str] = []
-        self.changes: list[dict[str, Any]] = []
-        self.warnings: list[str] = []
-        self.attempts: list[Record] = []
+    status: str = "ok"
+    execution_count: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    outputs: list[Record]
+    result_text: str | None = None
+    result_python: Any = None
+    ename: str | None = None
+    evalue: str | None = None
+    traceback: list[str]
+    elapsed_seconds: float = 0.0
+    msg_id: str = ""
+    # None: it is not known whether it started.
+    started: bool | None = False
+    result_type: str | None = None
+    truncated: bool = False
+    full_output: str | None = None
+    images: list[str]
+    changes: list[dict[str, Any]]
+    isolation: str | None = None
+    warnings: list[str]
+    attempts: list[Record]
+
+    def __init__(self) -> None:
+        for name in Result.__annotations__:
+            setattr(self, name, getattr(Result, name, []))
+        # Whether the run may be going on, and `wait` can collect it. It is not in the document.
+        self.can_be_awaited = False
 
     @property
     def ok(self) -> bool:
@@ -63,6 +70,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The document that `--json` prints."""
         fields = {"status": self.status, "ok": self.ok, **vars(self), "timed_out": self.timed_out}
+        del fields["can_be_awaited"]
         if not self.attempts:
             del fields["attempts"]
         try:

@@ -45,3 +45,24 @@ def load(package: str, sources: dict[str, str], module: str) -> ModuleType:
         return importlib.import_module(f"{package}.{module}")
     finally:
         sys.meta_path.remove(importer)
+
+
+def install(package: str, sources: dict[str, str], host: str) -> str | None:
+    """Start serving. If that fails, leave nothing behind and say why.
+
+    It does not raise, since IPython would take our error for the user's last one.
+    """
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if host == "ipykernel" and not hasattr(getattr(shell, "kernel", None), "control_handlers"):
+        return None  # It only looks like IPython's kernel.
+    was_loaded = package in sys.modules
+    try:
+        load(package, sources, f"hosts.{host}").install(shell)
+    except Exception as error:
+        if not was_loaded:
+            for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+                del sys.modules[name]
+            for filename in [name for name in linecache.cache if name.startswith(FILENAME_PREFIX)]:
+                del linecache.cache[filename]
+        return f"{type(error).__name__}: {error}"
+    return None

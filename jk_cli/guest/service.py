@@ -1,7 +1,8 @@
-"""Answers jk's requests. Transports hand them in: see `ipykernel_host`."""
+"""Answers jk's requests, which one of the `hosts` hands in."""
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import os
 import signal
@@ -9,201 +10,213 @@ import socket
 import sys
 import threading
 import time
-from typing import Any, Callable, Dict
+from contextlib import ExitStack
+from typing import Any, Callable
 
-from .inspect import export, reads
+from . import hooks
 from .inspect.figures import borrowed_figures
-from .run import cells, processes
+from .operations import OPERATIONS
+from .protocol import (
+    Done,
+    Expire,
+    Hello,
+    Interrupt,
+    Interruption,
+    Poll,
+    Progress,
+    Reply,
+    Request,
+    Start,
+    Status,
+)
+from .run import processes
 from .run.capture import capture
-from .run.recorder import Refusal
 from .run.runs import Run, Runs
 from .run.tracebacks import record_error
 from .session import Session, working_folder
-from .trial import supervisor
 
-Request = Dict[str, Any]
-Reply = Dict[str, Any]
-
-RUNS_CODE: dict[str, Callable[..., Any]] = {
-    "exec": cells.execute,
-    "eval": cells.evaluate,
-    "bash": processes.run_bash,
-    "try": supervisor.try_code,
-}
-READS: dict[str, Callable[..., None]] = {
-    "get": reads.get,
-    "vars": reads.variables,
-    "context": reads.context,
-    "describe": reads.describe,
-    "history": reads.history,
-    "error": reads.last_error,
-    "plots": reads.plots,
-    "export": export.export,
-}
+PACKAGE = __name__.partition(".")[0]
 ACTIVITY_CODE_CHARS = 100_000
+WHILE_RUNNING = "Taken from a running kernel: the values may be changing."
+
+
+def _load(handler: str) -> Callable[..., Any]:
+    module, _, function = handler.partition(":")
+    return getattr(importlib.import_module(f"{PACKAGE}.{module}"), function)  # type: ignore[no-any-return]
+
+
+_HANDLERS = {name: _load(op.handler) for name, op in OPERATIONS.items() if op.handler}
 
 
 class Service:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._runs = Runs()
         self._lock = threading.RLock()
+        self._runs = Runs(self._lock)
         self._host = socket.gethostname()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(before=self._share_spool_with_workers)
 
-    def _share_spool_with_workers(self) -> None:
-        run = self.session.current_run
-        if run and run.op != "try":
-            run.spool.move_to_file()
+    def hello(self, greeting: dict[str, Any]) -> Hello | None:
+        """Every kernel answers `kernel_info_request`, so it is a safe way to ask if we are here."""
+        if greeting.get("jk") != PACKAGE:
+            return None
+        return {
+            "kind": "hello",
+            "clock": time.monotonic(),
+            "busy": self.session.is_busy,
+            "pid": os.getpid(),
+            "host": self._host,
+            "log": list(hooks.log) if greeting.get("debug") else [],
+        }
 
-    def hello(self) -> Reply:
-        busy = bool(self.session.current_run or self.session.users_work)
-        return {"clock": time.monotonic(), "busy": busy, "pid": os.getpid(), "host": self._host}
-
-    async def on_shell(self, request: Request, reply: Callable[[Reply], None]) -> None:
-        """Start a run on the main thread, unless its sender may have given up on it."""
-        run = Run(request)
-
-        def report() -> None:
+    async def on_shell(self, request: Start, reply: Callable[[Reply], None]) -> None:
+        """Run a request on the main thread, unless its sender may have given up on it."""
+        try:
+            run = Run(request)
             with self._lock:
-                progress = self._runs.progress(run.id, 0)
-            reply({**progress, "clock": time.monotonic()})
-
-        with self._lock:
-            admitted = run.id not in self._runs and time.monotonic() <= request["expires"]
+                admitted = run.id not in self._runs and time.monotonic() <= (
+                    request["expires"] or 0
+                )
+                if admitted:
+                    self._runs.add(run)
+                    self.session.current_run = run
             if admitted:
-                self._runs.add(run)
-                self.session.current_run = run
-        if not admitted:
-            report()
-            return
-        previous_handler = signal.signal(signal.SIGINT, run.on_sigint)
-        try:
-            self._announce(run, request)
-            if request.get("detach"):
-                report()
-                time.sleep(0.02)  # Lets the reply leave before code that may hold the GIL.
-            await self._perform(run, request["args"])
-        finally:
-            with self._lock:
-                self.session.current_run = None
-            self._finish(run)
-            signal.signal(signal.SIGINT, previous_handler)
-        if not request.get("detach"):
-            report()
+                await self._run_on_main_thread(run, request, reply)
+            if not (admitted and request["detach"]):
+                reply(self._runs.progress(run.id, 0))
+        except Exception as error:
+            reply(hooks.note_fault("start", error))
 
-    async def _perform(self, run: Run, args: dict[str, Any]) -> None:
-        shell = self.session.shell
-        try:
-            if run.op in READS:
-                with capture(shell, run), borrowed_figures(run), run.interruptible():
-                    READS[run.op](self.session, run, **args)
-            else:
-                pending = RUNS_CODE[run.op](self.session, run, **args)
-                if inspect.isawaitable(pending):
-                    await pending
-        except BaseException as error:
-            self._fail(run, error)
+    async def _run_on_main_thread(
+        self, run: Run, request: Start, reply: Callable[[Reply], None]
+    ) -> None:
+        with ExitStack() as undo:
+            try:
+                undo.callback(
+                    signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, run.on_sigint)
+                )
+                self._announce(run, request)
+                if run.operation.runs_code:
+                    # The client's evidence that it started, should the code then hold the GIL.
+                    reply(self._runs.progress(run.id, 0))
+                    if request["detach"]:
+                        time.sleep(0.02)  # Lets that reply leave.
+                    pending = _HANDLERS[run.operation.name](self.session, run, **request["args"])
+                    if inspect.isawaitable(pending):
+                        await pending
+                else:
+                    with capture(self.session.shell, run), borrowed_figures(run):
+                        with run.interruptible():
+                            _HANDLERS[run.operation.name](self.session, run, **request["args"])
+            except BaseException as error:
+                self._fail(run, error)
+            finally:
+                with self._lock:
+                    self.session.current_run = None
+                self._finish(run)
 
     def _fail(self, run: Run, error: BaseException) -> None:
-        if isinstance(error, Refusal):
-            run.outcome["refusal"] = str(error)
+        hooks.note_fault(run.operation.name, error)
+        run.outcome["status"] = "error"  # In case the next line fails too.
         record_error(self.session.shell, run, error)
 
-    def _announce(self, run: Run, request: Request) -> None:
+    def _announce(self, run: Run, request: Start) -> None:
         code = (run.code or request["args"].get("name", ""))[:ACTIVITY_CODE_CHARS]
-        self.session.broadcast("jk_activity", {"id": run.id, "op": run.op, "code": code})
+        op = run.operation.name
+        self.session.announce_start({"id": run.id, "op": op, "status": "running", "code": code})
 
     def _finish(self, run: Run) -> None:
         run.finish()
-        self.session.last_active = time.monotonic()
+        self._runs.discard_when_abandoned(run)
+        self.session.note_activity()
         # Not for reads: ipykernel opens a socket for each thread that publishes.
-        if run.op in RUNS_CODE:
-            summary = {key: run.outcome.get(key) for key in ("status", "ename", "seconds")}
-            self.session.broadcast("jk_activity", {"id": run.id, "op": run.op, **summary})
+        if run.operation.runs_code:
+            self.session.announce_end(
+                {
+                    "id": run.id,
+                    "op": run.operation.name,
+                    "status": run.outcome["status"],
+                    "ename": run.outcome.get("ename"),
+                    "seconds": run.outcome["seconds"],
+                }
+            )
 
     def on_control(self, request: Request) -> Reply:
         """Answer at once, whatever the main thread is doing."""
-        actions: dict[str, Callable[[Request], Reply]] = {
-            "progress": self._progress,
-            "withdraw": self._withdraw,
-            "read": self._read_aside,
-            "status": self._status,
-            "interrupt": self._interrupt,
-            "expire": self._expire_when_idle,
-        }
-        return actions[request["action"]](request)
+        try:
+            if request["action"] == "start":
+                return self._read_aside(request)
+            if request["action"] == "status":
+                return self._status()
+            if request["action"] == "interrupt":
+                return self._interrupt(request)
+            if request["action"] == "expire":
+                return self._expire_when_idle(request)
+            return self._poll(request)
+        except Exception as error:
+            return hooks.note_fault(str(request.get("action")), error)
 
-    def _progress(self, request: Request) -> Reply:
-        with self._lock:
-            return self._runs.progress(request["id"], request.get("offset", 0))
+    def _poll(self, request: Poll) -> Progress:
+        if request["action"] == "withdraw":
+            self._runs.withdraw(request["id"])
+        from_caller = request["action"] == "progress"
+        return self._runs.progress(request["id"], request["offset"], from_caller)
 
-    def _withdraw(self, request: Request) -> Reply:
-        """Make sure that a run which has not started never does."""
-        with self._lock:
-            run = self._runs.get(request["id"])
-            if run:
-                run.awaited_later = True
-            elif request["id"] not in self._runs:
-                self._runs.forget(request["id"], "withdrawn")
-            return self._progress(request)
-
-    def _read_aside(self, request: Request) -> Reply:
-        run = Run(request)
+    def _read_aside(self, request: Start) -> Progress:
+        run, busy = Run(request), self.session.is_busy
 
         def read() -> None:
             try:
-                READS[run.op](self.session, run, **request["args"])
+                _HANDLERS[run.operation.name](self.session, run, **request["args"])
             except BaseException as error:
                 self._fail(run, error)
-            self._finish(run)
+            finally:
+                self._finish(run)
 
-        busy = self.hello()["busy"]
         with self._lock:
             # A copy that is queued for a free main thread is better left to it.
-            is_new = run.id not in self._runs and (busy or "expires" not in request)
+            is_new = run.id not in self._runs and (busy or request["expires"] is None)
             if is_new:
                 self._runs.add(run)
         if is_new:
-            run.outcome["while_running"] = busy
+            if busy:
+                run.warn(WHILE_RUNNING)
             self._announce(run, request)
             threading.Thread(target=read, name="jk read", daemon=True).start()
             run.done.wait(0.25)
-        return self._progress(request)
+        return self._runs.progress(run.id, 0)
 
-    def _status(self, request: Request) -> Reply:
+    def _status(self) -> Status:
+        state, running = self.session.state()
         return {
-            **self.session.status(),
+            "kind": "status",
+            "state": state,
+            "running": running,
             "pid": os.getpid(),
             "executable": sys.executable,
             "cwd": working_folder(),
         }
 
-    def _interrupt(self, request: Request) -> Reply:
+    def _interrupt(self, request: Interrupt) -> Interruption:
         # The lock keeps the run from ending, and the user's next cell from taking the signal.
         with self._lock:
-            run, only = self.session.current_run, request.get("id")
-            running = self.session.status()["running"]
+            run, only, running = self.session.current_run, request["id"], self.session.state()[1]
             if only and not (run and run.id == only):
-                self._withdraw(request)
-                return {"signalled": False, "running": None}
-            if running is None or not (run or request["force"]):
-                return {"signalled": False, "running": running}
-            if run:
-                run.stop_requested = True
-            self.session.interrupt()
-            return {"signalled": True, "running": running}
+                self._runs.withdraw(only)
+                running = None
+            signalled = running is not None and bool(run or request["force"])
+            if signalled:
+                if run:
+                    run.stop_requested = True
+                self.session.interrupt()
+            return {"kind": "interruption", "signalled": signalled, "running": running}
 
-    def _expire_when_idle(self, request: Request) -> Reply:
-        """End a kernel of jk's own after `seconds` without work, leaving `note` behind."""
-
+    def _expire_when_idle(self, request: Expire) -> Done:
         def watch() -> None:
             while True:
                 with self._lock:
-                    idle = time.monotonic() - self.session.last_active
-                    if self.hello()["busy"]:
-                        idle = 0
+                    idle = (
+                        0 if self.session.is_busy else time.monotonic() - self.session.last_active
+                    )
                     if idle >= request["seconds"]:
                         try:
                             os.close(os.open(request["note"], os.O_CREAT | os.O_WRONLY, 0o600))
@@ -213,4 +226,4 @@ class Service:
                 time.sleep(request["seconds"] - idle)
 
         threading.Thread(target=watch, name="jk idle timeout", daemon=True).start()
-        return {}
+        return {"kind": "done"}

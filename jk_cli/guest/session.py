@@ -10,13 +10,16 @@ import sys
 import threading
 import time
 from collections import deque
+from contextlib import ExitStack
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator, Literal, Mapping, NamedTuple
 
+from .hooks import guarded, hook
 from .inspect.masking import mask_text
 from .inspect.summaries import shorten
+from .protocol import Ended, Facts, Running, Started
 from .run.runs import Run
-from .run.tracebacks import is_machinery, label
+from .run.tracebacks import is_installed, is_machinery, label
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/svg+xml")
 REMEMBERED_CELLS = 1000
@@ -31,28 +34,52 @@ def working_folder() -> str | None:
         return None
 
 
+class Paused(NamedTuple):
+    """The frame that a debugger's prompt is looking at."""
+
+    frame: FrameType
+    # The debugger's own view of the frame's variables, which holds the user's edits.
+    edited: Mapping[str, Any] | None
+
+
 class Session:
     """Subclasses connect this to a kernel, or to a terminal."""
 
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, undo: ExitStack) -> None:
         self.shell = shell
         self.main_thread = threading.main_thread()
         self.current_run: Run | None = None
         # The code and start time of what occupies the main thread, when it is not ours.
         self.users_work: tuple[str | None, float] | None = None
         self.last_active = time.monotonic()
-        self.shown_plots: deque[dict[str, Any]] = deque(maxlen=REMEMBERED_PLOTS)
+        self.shown_plots: deque[Facts] = deque(maxlen=REMEMBERED_PLOTS)
         earlier = list(enumerate(shell.history_manager.input_hist_raw))[1:][-REMEMBERED_CELLS:]
         self.cells = {n: {"number": n, "by": "user", "code": code} for n, code in earlier}
-        shell.events.register("post_run_cell", self._note_cell)
-        self._note_plots()
+        note_cell = guarded(undo, lambda result: None, self._note_cell, "post_run_cell")
+        shell.events.register("post_run_cell", note_cell)
+        undo.callback(shell.events.unregister, "post_run_cell", note_cell)
+        hook(undo, shell.display_formatter, "format", self._note_plot)
 
-    async def run_cell(self, code: str, silent: bool, store_history: bool) -> dict[str, Any]:
-        """Run a cell on the main thread. Returns the content of an `execute_reply`."""
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.current_run or self.users_work)
+
+    def note_activity(self) -> None:
+        self.last_active = time.monotonic()
+
+    async def run_cell(
+        self, code: str, silent: bool, store_history: bool
+    ) -> tuple[str, str] | None:
+        """Run a cell on the main thread. If it fails, returns the error's name and message."""
         raise NotImplementedError
 
-    def broadcast(self, msg_type: str, content: dict[str, Any]) -> None:
-        """Tell the user's front end about the agent's work."""
+    def show(self, msg_type: str, content: Mapping[str, object]) -> None:
+        """Pass an `exec`'s input, display or result on to the user's front end, if it has one."""
+
+    def announce_start(self, activity: Started) -> None:
+        raise NotImplementedError
+
+    def announce_end(self, activity: Ended) -> None:
         raise NotImplementedError
 
     def interrupt(self) -> None:
@@ -62,7 +89,7 @@ class Session:
         else:
             signal.pthread_kill(self.main_thread.ident or 0, signal.SIGINT)
 
-    def _note_cell(self, result: Any) -> None:
+    def _note_cell(self, _original: object, result: Any) -> None:
         if result is None or not result.info.store_history or result.execution_count is None:
             return
         error = result.error_before_exec or result.error_in_exec
@@ -75,18 +102,12 @@ class Session:
         if len(self.cells) > REMEMBERED_CELLS:
             del self.cells[next(iter(self.cells))]
 
-    def _note_plots(self) -> None:
+    def _note_plot(self, format_object: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         # Inline figures are closed once shown, so their images are all that remains.
-        format_object = self.shell.display_formatter.format
-
-        def format_and_note(*args: Any, **kwargs: Any) -> Any:
-            data, metadata = format_object(*args, **kwargs)
-            run = self.current_run
-            if any(kind in data for kind in IMAGE_TYPES) and (run is None or run.op == "exec"):
-                self.shown_plots.append(data)
-            return data, metadata
-
-        self.shell.display_formatter.format = format_and_note
+        forms, run = format_object(*args, **kwargs), self.current_run
+        if any(kind in forms[0] for kind in IMAGE_TYPES) and (run is None or run.is_a_cell):
+            self.shown_plots.append(forms[0])
+        return forms
 
     def _frames(self) -> Iterator[FrameType]:
         frame = sys._current_frames().get(self.main_thread.ident or 0)
@@ -94,16 +115,24 @@ class Session:
             yield frame
             frame = frame.f_back
 
-    def paused_frame(self) -> FrameType | None:
-        """The frame that a debugger's prompt is looking at."""
+    def paused(self) -> Paused | None:
         for frame in self._frames():
-            if frame.f_code.co_name == "interaction":
+            code = frame.f_code
+            if code.co_name == "interaction" and is_installed(code.co_filename):
                 debugger = frame.f_locals.get("self")
-                if isinstance(debugger, bdb.Bdb):
-                    return getattr(debugger, "curframe", None)
+                state = vars(debugger) if issubclass(type(debugger), bdb.Bdb) else {}
+                if state.get("curframe"):
+                    return Paused(state["curframe"], state.get("curframe_locals"))
         return None
 
-    def describe_frame(self, frame: FrameType, line: int | None = None) -> dict[str, Any]:
+    def locals_of(self, frame: FrameType) -> Mapping[str, Any]:
+        """Before Python 3.13, reading `f_locals` throws away what was assigned in a debugger."""
+        paused = self.paused()
+        if paused and paused.frame is frame and paused.edited is not None:
+            return paused.edited
+        return frame.f_locals
+
+    def describe_frame(self, frame: FrameType, line: int | None = None) -> Facts:
         filename, line = frame.f_code.co_filename, line or frame.f_lineno or 0
         return {
             "file": label(self.shell, filename),
@@ -112,7 +141,7 @@ class Session:
             "code": shorten(mask_text(linecache.getline(filename, line).strip()), 200),
         }
 
-    def _stack(self, innermost: FrameType | None) -> list[dict[str, Any]]:
+    def _stack(self, innermost: FrameType | None) -> list[Facts]:
         frames = list(self._frames())
         if innermost is not None:
             frames = frames[frames.index(innermost) :] if innermost in frames else [innermost]
@@ -125,20 +154,20 @@ class Session:
             del frames[STACK_FRAMES // 2 : -STACK_FRAMES // 2]
         return [self.describe_frame(frame) for frame in frames]
 
-    def status(self) -> dict[str, Any]:
+    def state(self) -> tuple[Literal["idle", "busy", "debugging"], Running | None]:
         run, work = self.current_run, self.users_work
         if run:
-            code, started = run.code or f"jk {run.op}", run.started
+            code, started = run.code or f"jk {run.operation.command}", run.started
         elif work:
             code, started = work[0] or "", work[1]
         else:
-            return {"state": "idle", "running": None}
-        paused = self.paused_frame()
-        running = {
+            return "idle", None
+        paused = self.paused()
+        running: Running = {
             "by": "agent" if run else "user",
             "id": run.id if run else f"user-{started}",
             "code": shorten(mask_text(code[:2000]), 600),
             "seconds": round(time.monotonic() - started, 1),
-            "stack": self._stack(paused),
+            "stack": self._stack(paused.frame if paused else None),
         }
-        return {"state": "debugging" if paused else "busy", "running": running}
+        return "debugging" if paused else "busy", running

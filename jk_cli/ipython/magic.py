@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
+import sys
 from typing import Any
 
 from IPython.core.error import UsageError
 
 from jk_cli.client import guest_source
+from jk_cli.guest import bootstrap
 
 HELP = """Let an agent work in this session: copy a prompt for it, and show the prompt.
 
@@ -18,7 +20,6 @@ HELP = """Let an agent work in this session: copy a prompt for it, and show the 
 SECONDS = 20
 
 # The guest stays for good once it is installed; a terminal's server comes and goes.
-_terminal: Any = None
 _server: Any = None
 
 
@@ -32,21 +33,21 @@ def register(shell: Any, python: str) -> None:
     shell.register_magic_function(jk_share, "line", "jk_share")
 
 
-def _load_guest(module: str) -> Any:
-    scope: dict[str, Any] = {}
-    exec(guest_source.sources()["bootstrap"], scope)
-    return scope["load"](guest_source.package(), guest_source.sources(), module)
+def _install_guest(host: str) -> None:
+    failure = bootstrap.install(guest_source.package(), guest_source.sources(), host)
+    if failure:
+        raise UsageError(f"jk could not start in this session ({failure}). Nothing was changed.")
 
 
 def _serve_kernel() -> str:
     from ipykernel.connect import get_connection_file
 
-    _load_guest("hosts.ipykernel").install()
+    _install_guest("ipykernel")
     return os.path.abspath(get_connection_file())
 
 
 def _serve_terminal(shell: Any) -> str:
-    global _terminal, _server
+    global _server
     if getattr(shell, "pt_app", None) is None:
         raise UsageError("%jk_share needs IPython's full prompt. Start it without --simple-prompt.")
     if _server is None:
@@ -56,8 +57,8 @@ def _serve_terminal(shell: Any) -> str:
             raise UsageError(
                 "Sharing a terminal needs pyzmq here. Run: %pip install pyzmq"
             ) from None
-        _terminal = _terminal or _load_guest("hosts.terminal").Terminal(shell)
-        _server = TerminalServer(_terminal)
+        _install_guest("terminal")
+        _server = TerminalServer(sys.modules[f"{guest_source.package()}.hosts.terminal"].terminal)
     return str(_server.connection_file)
 
 

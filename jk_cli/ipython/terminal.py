@@ -91,14 +91,20 @@ class TerminalServer:
             return
         kind, content = message["header"]["msg_type"], message["content"]
         reply, service = partial(self._reply, channel, route, message), self._terminal.service
-        is_hello = kind == "kernel_info_request" and content.get("jk") == guest_source.package()
-        if is_hello or kind == f"{guest_source.package()}_request":
+        if kind == f"{guest_source.package()}_request":
             if channel == "shell":
-                self._terminal.waiting.append((None if is_hello else content, reply))
+                self._terminal.enqueue(content, reply)
             else:
-                reply({"jk": service.hello()} if is_hello else service.on_control(content))
+                reply(service.on_control(content))
         elif kind == "kernel_info_request":
-            reply(_INFO)
+
+            def answer() -> None:
+                reply(service.hello(content) or _INFO)
+
+            if channel == "shell":
+                self._terminal.waiting.append((False, answer))
+            else:
+                answer()
         else:
             asked = content.get("user_expressions", {})  # By another version of jk, if "jk".
             reply({"user_expressions": {"jk": _ONLY_JK}} if "jk" in asked else _ONLY_JK)

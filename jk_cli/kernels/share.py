@@ -12,7 +12,7 @@ from string import Template
 from jk_cli.errors import InvalidRequest, StorageError
 from jk_cli.kernels import share_records
 from jk_cli.render.command_line import command, quote
-from jk_cli.transport import connection
+from jk_cli.transport import connection, server
 from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
 
@@ -41,6 +41,15 @@ def mark_shared(target: Target, label: str | None = None) -> None:
                 f"Cannot record the sharing in {error.filename}: {error.strerror}. "
                 "Point JK_RUNTIME_DIR at a folder that you can write to."
             ) from None
+    elif isinstance(target, server.ServerTarget):
+        server.mark_shared(target.kernel_id)
+
+
+def unmark_shared(target: Target) -> None:
+    if isinstance(target, FileTarget) and target.path:
+        share_records.remove(target.path)
+    elif isinstance(target, server.ServerTarget):
+        server.unmark_shared(target.kernel_id)
 
 
 def _connection_json(target: Target, with_key: bool) -> str:

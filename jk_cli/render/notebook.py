@@ -9,13 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from jk_cli.guest.operations import OPERATIONS
 from jk_cli.render import reports
 from jk_cli.render.transcript import IMAGE_SUFFIXES
 
 Entry = Mapping[str, Any]
 
 
-def _source(entry: Entry) -> str:
+def source_of(entry: Entry) -> str:
     return ("%%bash\n" if entry["op"] == "bash" else "") + str(entry["code"]).strip("\n")
 
 
@@ -25,7 +26,7 @@ def _commented(text: str) -> str:
 
 def _can_be_replayed(entry: Entry) -> bool:
     """A trial's effects were thrown away, and a failed cell would stop a replay."""
-    return bool(entry["op"] != "try" and entry["status"] == "ok")
+    return bool(OPERATIONS[entry["op"]].changes_session and entry["status"] == "ok")
 
 
 def as_script(entries: Sequence[Entry]) -> str:
@@ -34,7 +35,7 @@ def as_script(entries: Sequence[Entry]) -> str:
     to_python = TransformerManager().transform_cell  # type: ignore[no-untyped-call]
     cells = []
     for entry in entries:
-        source = _source(entry)
+        source = source_of(entry)
         body = to_python(source).rstrip() if _can_be_replayed(entry) else _commented(source)
         cells.append(f"# %% {_commented(reports.run_heading(entry))[2:]}\n{body}\n")
     return "\n".join(cells)
@@ -68,9 +69,9 @@ def as_notebook(entries: Sequence[Entry]) -> str:
     v4: Any = nbformat.v4
     cells = [
         v4.new_code_cell(
-            _commented(f"Tried, with its effects thrown away:\n{_source(entry)}")
-            if entry["op"] == "try"
-            else _source(entry),
+            _commented(f"Tried, with its effects thrown away:\n{source_of(entry)}")
+            if not OPERATIONS[entry["op"]].changes_session
+            else source_of(entry),
             execution_count=entry.get("execution_count"),
             outputs=_outputs(entry),
             metadata={"tags": ["raises-exception"]} if entry["status"] == "error" else {},

@@ -213,11 +213,22 @@ def interruption(outcome: Facts) -> str:
     return str(outcome["error"] or done)
 
 
-FOR_OPERATION: dict[str, Callable[[Any], list[str]]] = {
+def _written(file: Facts) -> list[str]:
+    return [f"Wrote {file['path']} ({file['bytes']:,} bytes)"]
+
+
+_REPORTS: dict[str, Callable[[Any], list[str]]] = {
     "log": log,
     "vars": variables,
     "context": context,
     "describe": description,
     "history": cells,
     "error": error,
+    "export": _written,
 }
+
+
+def for_operation(name: str, report: Any, outputs: Sequence[object]) -> list[str]:
+    if name == "plots" and not outputs:
+        return ["No figure is open, and none was shown since jk first used this kernel."]
+    return _REPORTS[name](report) if name in _REPORTS else []

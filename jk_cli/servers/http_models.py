@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from jk_cli.client.client import MAX_CODE_CHARS
+from jk_cli.client.result import Result
 from jk_cli.kernels.owned.named import NAME_PATTERN
 
 Code = Annotated[str, Field(max_length=MAX_CODE_CHARS)]
@@ -66,29 +67,17 @@ class Interruption(BaseModel):
     error: str | None
 
 
-class Outcome(BaseModel):
-    status: Literal["ok", "error", "aborted", "dead", "timeout"]
-    ok: bool
-    execution_count: int | None
-    stdout: str
-    stderr: str
-    outputs: list[dict[str, Any]]
-    result_text: str | None
-    result_python: Any
-    result_type: str | None
-    ename: str | None
-    evalue: str | None
-    traceback: list[str]
-    elapsed_seconds: float
-    timed_out: bool
-    msg_id: str
-    started: bool
-    truncated: bool
-    full_output: str | None
-    images: list[str]
-    changes: list[dict[str, Any]]
-    warnings: list[str]
-    attempts: list[dict[str, Any]] = []
+_RESULT: dict[str, Any] = {
+    **{
+        name: (hint, ...)
+        for name, hint in get_type_hints(Result, {"Any": Any, "Record": dict}).items()
+    },
+    "status": (Literal["ok", "error", "aborted", "dead", "timeout"], ...),
+    "ok": (bool, ...),
+    "timed_out": (bool, ...),
+    "attempts": (list[dict[str, Any]], []),
+}
+Outcome = create_model("Outcome", **_RESULT)
 
 
 class Failure(BaseModel):

@@ -81,7 +81,7 @@ def _call(
         chosen = {key: arguments.pop(key, None) for key in ("connection_file", "name", "server")}
         timeout = min(settings.timeout(arguments.pop("timeout", None)), LONGEST_CALL_SECONDS)
         outcome = tool.call(
-            clients.get(**chosen, create=name == "exec"),
+            clients.get(**chosen, create=tool.creates_kernel),
             **arguments,
             timeout=timeout,
             max_output=settings.output_cap(),
@@ -92,12 +92,9 @@ def _call(
         outcome = tool.call(**arguments)
     if not isinstance(outcome, Result):
         return _answer(*outcome)
-    goes_on = outcome.status == "running" or (
-        outcome.timed_out and outcome.started and name != "try"
-    )
-    if goes_on:
-        printed.append(f'Still running: call the wait tool with id "{outcome.msg_id}".')
-    return _answer("".join(printed), outcome.ok or goes_on, outcome.images)
+    if outcome.can_be_awaited:
+        printed.append(f'To collect it, call the wait tool with id "{outcome.msg_id}".')
+    return _answer("".join(printed), outcome.ok or outcome.can_be_awaited, outcome.images)
 
 
 def build() -> Server[Any]:

@@ -34,6 +34,8 @@ class Tool(NamedTuple):
     read_only: bool = False
     destructive: bool = False
     on_kernel: bool = True
+    # A named kernel that is missing is started for it.
+    creates_kernel: bool = False
 
     def schema(self) -> dict[str, Any]:
         names = f"{self.required} {self.optional} {_KERNEL * self.on_kernel}".split()
@@ -140,6 +142,7 @@ TOOLS = {
         _exec,
         "code",
         "bash detach timeout",
+        creates_kernel=True,
         destructive=True,
     ),
     "interrupt": Tool(

@@ -56,6 +56,12 @@ def has_ended(pid: int, host: str) -> bool:
         return True
 
 
+def is_computing(pid: int, host: str) -> bool:
+    with suppress(psutil.Error):
+        return host == socket.gethostname() and psutil.Process(pid).cpu_percent(0.1) > 10
+    return False
+
+
 def sandbox_name() -> str | None:
     if os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
         return "Codex's sandbox"

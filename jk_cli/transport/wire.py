@@ -9,7 +9,9 @@ import hmac
 import json
 import os
 import time
-from typing import Any, Dict, Sequence
+from typing import Any, Dict, Mapping, Sequence
+
+from jk_cli.guest.operations import SESSION_MARK
 
 Message = Dict[str, Any]
 
@@ -27,8 +29,12 @@ def new_id() -> str:
     return f"{time.time_ns() // 1000:013x}{os.urandom(4).hex()}"
 
 
+def new_session() -> str:
+    return SESSION_MARK + new_id()
+
+
 def new_message(
-    msg_type: str, content: dict[str, Any], session: str, parent: Message | None = None
+    msg_type: str, content: Mapping[str, Any], session: str, parent: Message | None = None
 ) -> Message:
     now = time.time()
     header = {

@@ -45,6 +45,17 @@ class _Refused(Exception):
     pass
 
 
+def _is_interrupted_by_message(info: Connection) -> bool:
+    """A signal would end such a kernel. jk notes the mode in the files that it writes itself."""
+    from jupyter_client.kernelspec import get_kernel_spec
+
+    mode = info.get("interrupt_mode")
+    if mode is None and info.get("kernel_name"):
+        with suppress(Exception):  # The kernelspec is missing or damaged.
+            mode = get_kernel_spec(info["kernel_name"]).interrupt_mode
+    return mode == "message"
+
+
 class FileTarget(Target):
     def __init__(self, path: str | None, info: Connection | None = None) -> None:
         """A file, read at each connection since a restart may rewrite it; or pasted `info`."""
@@ -224,7 +235,9 @@ class ZmqTransport(Transport):
     def interrupt(self) -> bool:
         import signal
 
-        if sys.platform == "win32" or not self.confirm_key() or self.pid is None:
+        if sys.platform == "win32" or _is_interrupted_by_message(self._info):
+            return False
+        if not self.confirm_key() or self.pid is None:
             return False
         os.kill(self.pid, signal.SIGINT)
         return True

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from spyder_jk.console.entries import RUNS_CODE, Entry, Notice, Reads, Run
-from spyder_jk.console.guest_link import Content, GuestLink
+from jk_cli.client.run_state import RunState
+from jk_cli.guest.operations import OPERATIONS
+from spyder_jk.console.entries import Entry, Notice, Reads, Run
+from spyder_jk.console.guest_link import GuestLink
+
+if TYPE_CHECKING:
+    from jk_cli.guest.protocol import Fault, Progress
 
 POLL_MS = 100
 # How much output is taken in before the window gets a turn.
 SLICE_CHARS = 1 << 16
-_COMMANDS = {"error": "history --error"}
+_WHY_NOT_SHOWN = {"forgotten": "it is no longer kept", "void": "another version of jk ran it"}
 
 
 class _Reader:
@@ -24,11 +30,10 @@ class _Reader:
         from spyder_jk.console.output import Output
 
         self.run, self.output = run, Output(run)
-        self.offset = 0
+        self.state = RunState(run.id, "sent")
         self.asked = False
-        # What has come and is not yet taken in, and the outcome that follows it.
+        # What has come and is not yet taken in.
         self.events = ""
-        self.outcome: Content | None = None
 
 
 class Activity(QObject):
@@ -46,13 +51,12 @@ class Activity(QObject):
         entry.version += 1
         self.sig_changed.emit()
 
-    def note(self, content: Content) -> None:
-        """Take a `jk_activity` message: a request has started or ended."""
-        is_start = "code" in content
-        if content["op"] not in RUNS_CODE:
-            if is_start:
-                self._note_read(content)
-        elif is_start:
+    def note(self, content: Any) -> None:
+        """Take a `jk_activity` message, which may be from another version of jk."""
+        operation, status = OPERATIONS.get(content["op"]), content.get("status", "running")
+        if operation and not operation.runs_code:
+            self._note_read(f"{operation.command} {content['code'][:200]}".strip())
+        elif status == "running":
             self.running = Run(content["id"], content["op"], content["code"])
             self.entries.append(self.running)
             self._readers[content["id"]] = _Reader(self.running)
@@ -64,15 +68,14 @@ class Activity(QObject):
             if content["id"] in self._readers:
                 self._ask(self._readers[content["id"]])
 
-    def _note_read(self, content: Content) -> None:
+    def _note_read(self, command: str) -> None:
         reads = self.entries[-1] if self.entries else None
         if not isinstance(reads, Reads):
             self.entries.append(reads := Reads())
-        command = _COMMANDS.get(content["op"], content["op"])
-        reads.commands.append((time.time(), f"{command} {content['code'][:200]}".strip()))
+        reads.commands.append((time.time(), command))
         self._changed(reads)
 
-    def _end(self, run: Run, outcome: Content) -> None:
+    def _end(self, run: Run, outcome: Mapping[str, Any]) -> None:
         run.status, run.ename = outcome["status"], outcome.get("ename")
         run.seconds = outcome.get("seconds")
         if self.running is run:
@@ -88,22 +91,21 @@ class Activity(QObject):
     def _ask(self, reader: _Reader) -> None:
         if not (reader.asked or reader.events):
             reader.asked = True
-            take = partial(self._take, reader)
-            self._link().ask("progress", take, id=reader.run.id, offset=reader.offset)
+            self._link().ask(reader.state.poll("watch"), partial(self._take, reader))
 
-    def _take(self, reader: _Reader, progress: Content) -> None:
+    def _take(self, reader: _Reader, reply: Progress | Fault) -> None:
         run, reader.asked = reader.run, False
-        if run.id not in self._readers or progress.get("offset", reader.offset) != reader.offset:
+        if run.id not in self._readers:
             return
-        if "events" not in progress:
-            why = "it is no longer kept" if "ended" in progress else "another version of jk ran it"
+        if reply["kind"] == "progress":
+            reader.events += reader.state.take(reply, is_final=True)
+        why = reply["error"] if reply["kind"] == "fault" else _WHY_NOT_SHOWN.get(reader.state.phase)
+        if why:
             run.output = [*run.output, ("note", f"The output is not shown: {why}.")]
             del self._readers[run.id]
             self._changed(run)
-            return
-        reader.offset += len(progress["events"])
-        reader.events, reader.outcome = reader.events + progress["events"], progress["outcome"]
-        self._take_slice(reader)
+        else:
+            self._take_slice(reader)
 
     def _take_slice(self, reader: _Reader) -> None:
         run = reader.run
@@ -115,10 +117,10 @@ class Activity(QObject):
             self._changed(run)
         if reader.events:
             QTimer.singleShot(1, partial(self._take_slice, reader))
-        elif reader.outcome:
-            reader.output.finish(reader.outcome)
+        elif reader.state.outcome:
+            reader.output.finish(reader.state.outcome)
             del self._readers[run.id]
-            self._end(run, reader.outcome)
+            self._end(run, reader.state.outcome)
 
     def resume(self) -> None:
         """Ask again after a new connection, since replies on the old one are lost."""

@@ -9,7 +9,7 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 
 from spyder_jk.console.activity import Activity
-from spyder_jk.console.guest_link import Content, GuestLink
+from spyder_jk.console.guest_link import GuestLink
 from spyder_jk.signals import connect
 
 
@@ -59,7 +59,7 @@ class Console(QObject):
             self._process = None
             self._on_restart()
 
-    def _on_activity(self, content: Content) -> None:
+    def _on_activity(self, content: Any) -> None:
         self.sharing = "shared"  # Perhaps through %jk_share.
         self.activity.note(content)
 
@@ -87,5 +87,6 @@ class Console(QObject):
         """Interrupt the agent's run. If it has just ended, the user's next cell is safe."""
         if run := self.activity.running:
             self._link.ask(
-                "interrupt", lambda reply: on_reply(reply["signalled"]), id=run.id, force=False
+                {"action": "interrupt", "id": run.id, "force": False},
+                lambda reply: on_reply(reply["kind"] == "interruption" and reply["signalled"]),
             )

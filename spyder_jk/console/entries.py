@@ -6,8 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-RUNS_CODE = ("exec", "eval", "try", "bash")
-
 
 class Entry:
     def __init__(self) -> None:
@@ -49,7 +47,9 @@ class Run(Entry):
     @property
     def source(self) -> str:
         """The code, as a cell that does the same."""
-        return ("%%bash\n" if self.op == "bash" else "") + self.code.strip("\n")
+        from jk_cli.render.notebook import source_of
+
+        return source_of(self.as_journal_entry())
 
     def as_journal_entry(self) -> dict[str, Any]:
         fields = ("op", "code", "status", "execution_count")

@@ -6,9 +6,9 @@ tells the agent of a restart.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QObject, Signal
 
@@ -17,7 +17,8 @@ from jk_cli.transport import wire
 from jk_cli.transport.wire import Message
 from spyder_jk.signals import connect
 
-Content = dict[str, Any]
+if TYPE_CHECKING:
+    from jk_cli.guest.protocol import Request
 
 
 class GuestLink(QObject):
@@ -29,7 +30,7 @@ class GuestLink(QObject):
     def __init__(self, kernel_client: Any) -> None:
         super().__init__()
         self._client = kernel_client
-        self._session = wire.new_id()
+        self._session = wire.new_session()
         self._waiting: dict[str, Callable[[Message], None]] = {}
         self._installed = False
         self._undo = ExitStack()
@@ -52,22 +53,30 @@ class GuestLink(QObject):
         if reply["content"]["status"] == "aborted":  # It was queued behind a cell that failed.
             self.install()
             return
-        outcome = reply["content"].get("user_expressions") or {}
-        self._installed = outcome.get("jk", {}).get("status") == "ok"
+        # Until the guest is known to be there, the kernel would complain in the user's console.
+        greeting = {"jk": guest_source.package()}
+        self._send(self._client.control_channel, "kernel_info_request", greeting, self._on_hello)
+
+    def _on_hello(self, reply: Message) -> None:
+        self._installed = reply["content"].get("kind") == "hello"
         self.sig_answered.emit(reply["header"]["session"])
 
-    def ask(self, action: str, on_reply: Callable[[Content], None], **arguments: Any) -> None:
+    def ask(self, request: Request, on_reply: Callable[[Any], None]) -> None:
         """The guest answers these whatever the kernel is running."""
-        if self._installed:  # Otherwise the kernel would complain in the user's console.
+        if self._installed:
             self._send(
                 self._client.control_channel,
                 f"{guest_source.package()}_request",
-                {"action": action, **arguments},
+                request,
                 lambda reply: on_reply(reply["content"]),
             )
 
     def _send(
-        self, channel: Any, msg_type: str, content: Content, on_reply: Callable[[Message], None]
+        self,
+        channel: Any,
+        msg_type: str,
+        content: Mapping[str, Any],
+        on_reply: Callable[[Message], None],
     ) -> None:
         message = wire.new_message(msg_type, content, self._session)
         self._waiting[message["header"]["msg_id"]] = on_reply

@@ -9,6 +9,7 @@ from typing import Any
 from jk_cli.client.collector import Collector
 from jk_cli.client.journal import clipped_output
 from jk_cli.errors import InvalidRequest
+from jk_cli.guest.protocol import Outcome
 from jk_cli.render import reports
 from jk_cli.render.transcript import Block, Transcript, clip
 from spyder_jk.console.entries import Run
@@ -71,7 +72,7 @@ class _Ends(Transcript):
 
 class Output(Collector):
     def __init__(self, run: Run) -> None:
-        super().__init__(run.id, KEPT_CHARS, None)
+        super().__init__(KEPT_CHARS, None)
         self.transcript = self._ends = _Ends()
         self._run = run
         self._unfinished: list[str] = []
@@ -95,13 +96,13 @@ class Output(Collector):
             self._unfinished, self._skipping = [], True
             self.warn("A very large result is not shown here.")
 
-    def finish(self, outcome: dict[str, Any]) -> None:
+    def finish(self, outcome: Outcome) -> None:
         run = self._run
         try:
-            self.end(outcome)
+            result = self.result(outcome)
         except InvalidRequest as refusal:
             self.warn(str(refusal))
-        result = self.settle()
+            result = self.result(None)
         self._show()
         run.record = clipped_output(result)
         notes = [("note", f"{warning}\n") for warning in result.warnings]
@@ -109,7 +110,7 @@ class Output(Collector):
         run.execution_count, run.changes = result.execution_count, reports.changes(result.changes)
 
     def _show(self) -> None:
-        figures = [output for output in self.result.outputs[-KEPT_DISPLAYS:] if "path" in output]
+        figures = [output for output in self.outputs[-KEPT_DISPLAYS:] if "path" in output]
         pieces = self._ends.pieces()
         for figure in figures:  # Their thumbnails take the place of these lines.
             line = f"[image: {figure['path']}] {figure.text or ''}".rstrip() + "\n"

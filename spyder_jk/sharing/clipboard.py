@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 from qtpy.QtWidgets import QApplication
 
 from spyder_jk.sharing import location
 from spyder_jk.sharing.presses import Presses
-
-if TYPE_CHECKING:
-    from spyder_jk.plugin import AgentPlugin
 
 _NAMES = {
     "info": "connection info",
@@ -20,7 +17,7 @@ _NAMES = {
 
 
 class Copier:
-    def __init__(self, plugin: AgentPlugin) -> None:
+    def __init__(self, plugin: Any) -> None:
         self._plugin = plugin
         self._share_presses = Presses()
         self._location_presses = Presses()

@@ -8,7 +8,7 @@ from typing import Any
 from spyder.plugins.ipythonconsole.utils.kernel_handler import KernelConnectionState as State
 
 from jk_cli.errors import InvalidRequest
-from jk_cli.kernels import share, share_records
+from jk_cli.kernels import share
 from jk_cli.transport.zeromq import FileTarget
 from spyder_jk.console.console import Console
 from spyder_jk.sharing import route
@@ -58,8 +58,8 @@ def share_console(client: Any, console: Console | None, kind: str, notes: Sequen
     else:
         text = share.connection_info(target, with_key=kind == "key")
     share.mark_shared(target, f"Spyder: {client.get_name()}")
+    console.undo_for_kernel.callback(share.unmark_shared, target)
     if isinstance(target, FileTarget):
-        console.undo_for_kernel.callback(share_records.remove, target.identity)
         console.undo_for_kernel.callback(route.remove_private_file, handler)
     console.mark_shared()
     return text

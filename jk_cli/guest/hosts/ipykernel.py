@@ -7,123 +7,156 @@ by the user's errors, and abort nothing themselves.
 from __future__ import annotations
 
 import inspect
+import json
+import sys
 import threading
 import time
-from types import FrameType
-from typing import Any, Dict
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Callable, Dict, Mapping
 
-from ..service import Service
-from ..session import Session
+from ..hooks import hook, swap
+from ..operations import SESSION_MARK
+from ..protocol import Ended, Reply, Started
+from ..run.recorder import as_text
+from ..service import PACKAGE, Service
+from ..session import Paused, Session
 from .repairs import repair
 
 Message = Dict[str, Any]
 
-USERNAME = "jk"
-PACKAGE = __name__.partition(".")[0]
 REQUEST = f"{PACKAGE}_request"
 _POLLOUT = 2
 
 
 def _is_ours(message: Message | None) -> bool:
-    return bool(message and message.get("header", {}).get("username") == USERNAME)
+    return bool(message and str(message["header"].get("session")).startswith(SESSION_MARK))
+
+
+def _packed(content: Mapping[str, object]) -> bytes:
+    """As ASCII. The kernel's own packer fails on a lone surrogate."""
+    return json.dumps(content, default=as_text, skipkeys=True).encode()
 
 
 class KernelSession(Session):
-    def __init__(self, shell: Any) -> None:
-        super().__init__(shell)
+    def __init__(self, shell: Any, undo: ExitStack) -> None:
+        super().__init__(shell, undo)
         self.kernel = shell.kernel
+        # The first release's guest ends an idle named kernel, and cannot tell our work for work.
+        self._earlier_guests = [
+            module._service.session
+            for name, module in sys.modules.copy().items()
+            if name.startswith("_jk_") and name.endswith(".ipykernel_host") and module._service
+        ]
         self._note_shell_status("busy", self.kernel.get_parent("shell"))
-        self._follow_status()
-        # Otherwise the user's threads would print to our request, where nobody looks.
-        set_parent = shell.set_parent
-        shell.set_parent = lambda parent: None if _is_ours(parent) else set_parent(parent)
+        hook(undo, self.kernel, "_publish_status", self._follow_status)
+        hook(undo, shell, "set_parent", self._set_parent)
+
+    def note_activity(self) -> None:
+        for session in (self, *self._earlier_guests):
+            session.last_active = time.monotonic()
 
     def _note_shell_status(self, status: str, parent: Message) -> None:
         if status != "busy" or not parent:
             if self.users_work and self.users_work[0] is not None:
-                self.last_active = time.monotonic()
+                self.note_activity()
             self.users_work = None
-        elif not _is_ours(parent) or parent["header"]["msg_type"] not in (
-            REQUEST,
-            "kernel_info_request",
-            "execute_request",
-        ):
-            is_cell = parent["header"]["msg_type"] == "execute_request"
-            self.users_work = (parent["content"].get("code") if is_cell else None, time.monotonic())
+            return
+        kind = parent["header"]["msg_type"]
+        if kind.startswith("_jk_") and kind != REQUEST:
+            self.users_work = ("another version of jk", time.monotonic())
+        elif not _is_ours(parent):
+            code = parent["content"].get("code") if kind == "execute_request" else None
+            self.users_work = (code, time.monotonic())
 
-    def _follow_status(self) -> None:
-        publish_status = self.kernel._publish_status
+    def _follow_status(
+        self, publish: Callable[..., Any], status: str, channel: str, *args: Any, **kwargs: Any
+    ) -> Any:
+        parent = (args[0] if args else kwargs.get("parent")) or self.kernel.get_parent(channel)
+        if channel == "shell" and threading.current_thread() is self.main_thread:
+            self._note_shell_status(status, parent)
+        if channel == "control" and _is_ours(parent):
+            return None  # Our "idle" would show the user's running cell as finished.
+        return publish(status, channel, *args, **kwargs)
 
-        def follow(status: str, channel: str, parent: Message | None = None) -> None:
-            message = parent or self.kernel.get_parent(channel)
-            if channel == "shell" and threading.current_thread() is self.main_thread:
-                self._note_shell_status(status, message)
-            # Our "idle" on control would show the user's running cell as finished.
-            if channel != "control" or not _is_ours(message):
-                publish_status(status, channel, parent)
+    def _set_parent(
+        self, set_parent: Callable[..., Any], parent: Message, *args: Any, **kwargs: Any
+    ) -> Any:
+        # Otherwise the user's threads would print to our request, where nobody looks.
+        return None if _is_ours(parent) else set_parent(parent, *args, **kwargs)
 
-        self.kernel._publish_status = follow
+    async def run_cell(
+        self, code: str, silent: bool, store_history: bool
+    ) -> tuple[str, str] | None:
+        pending = self.kernel.do_execute(code, silent, store_history, {}, False)
+        reply = await pending if inspect.isawaitable(pending) else pending
+        return None if reply["status"] == "ok" else (reply["ename"], reply["evalue"])
 
-    async def run_cell(self, code: str, silent: bool, store_history: bool) -> dict[str, Any]:
-        reply = self.kernel.do_execute(code, silent, store_history, {}, False)
-        return dict(await reply if inspect.isawaitable(reply) else reply)
+    def _publish(
+        self, msg_type: str, content: Mapping[str, object], parent: Message | None
+    ) -> None:
+        self.kernel.session.send(
+            self.kernel.iopub_socket, msg_type, _packed(content), parent=parent
+        )
 
-    def broadcast(self, msg_type: str, content: dict[str, Any]) -> None:
-        on_control = self.current_run is None or msg_type == "jk_activity"
-        parent = None if on_control else self.kernel.get_parent("shell")
-        self.kernel.session.send(self.kernel.iopub_socket, msg_type, content, parent=parent)
+    def show(self, msg_type: str, content: Mapping[str, object]) -> None:
+        self._publish(msg_type, content, self.kernel.get_parent("shell"))
+
+    def announce_start(self, activity: Started) -> None:
+        self._publish("jk_activity", activity, None)
+
+    def announce_end(self, activity: Ended) -> None:
+        self._publish("jk_activity", activity, None)
 
     def interrupt(self) -> None:
         super().interrupt()
         # During a top-level `await`, the signal is noticed only once the event loop wakes.
         self.kernel.io_loop.add_callback(lambda: None)
 
-    def paused_frame(self) -> FrameType | None:
+    def paused(self) -> Paused | None:
         if not getattr(getattr(self.kernel, "debugger", None), "stopped_threads", None):
-            return super().paused_frame()
+            return super().paused()
         # The debugger of JupyterLab and VS Code waits in frames of its own, inside the user's.
         own = [frame for frame in self._frames() if "pydev" in frame.f_code.co_filename]
-        return own[-1].f_back if own else None
+        return Paused(own[-1].f_back, None) if own and own[-1].f_back else None
 
 
-_service: Service | None = None
+# Closing it takes the guest out of the kernel again.
+installed: ExitStack | None = None
 
 
-def install() -> None:
-    global _service
-    if _service:
+def install(shell: Any) -> None:
+    global installed
+    if installed:
         return
-    from IPython.core.getipython import get_ipython
+    kernel = shell.kernel
 
-    session = KernelSession(get_ipython())
-    service = _service = Service(session)
-    kernel = session.kernel
-
-    def send(stream: Any, ident: Any, parent: Message, content: dict[str, Any]) -> None:
+    def send(stream: Any, ident: Any, parent: Message, reply: Reply) -> None:
         reply_type = parent["header"]["msg_type"].replace("_request", "_reply")
-        kernel.session.send(stream, reply_type, {"status": "ok", **content}, parent, ident=ident)
+        content = _packed({"status": "ok", **reply})
+        kernel.session.send(stream, reply_type, content, parent, ident=ident)
         if hasattr(stream, "flush"):
             stream.flush(_POLLOUT)
 
-    async def on_shell(stream: Any, ident: Any, parent: Message) -> None:
-        await service.on_shell(parent["content"], lambda reply: send(stream, ident, parent, reply))
+    async def on_shell(stream: Any, ident: Any, parent: Message, *_: Any, **__: Any) -> None:
+        await service.on_shell(parent["content"], partial(send, stream, ident, parent))
 
-    def on_control(stream: Any, ident: Any, parent: Message) -> None:
+    def on_control(stream: Any, ident: Any, parent: Message, *_: Any, **__: Any) -> None:
         send(stream, ident, parent, service.on_control(parent["content"]))
 
-    def answer_hello(handlers: dict[str, Any]) -> None:
-        # Every kernel answers this request, so it is a safe way to ask whether we are here.
-        kernel_info = handlers["kernel_info_request"]
+    def on_kernel_info(
+        answer: Callable[..., Any], stream: Any, ident: Any, parent: Message, *args: Any, **kw: Any
+    ) -> Any:
+        hello = service.hello(parent["content"])
+        if hello is None:
+            return answer(stream, ident, parent, *args, **kw)
+        return send(stream, ident, parent, hello)
 
-        def hello(stream: Any, ident: Any, parent: Message) -> Any:
-            if parent["content"].get("jk") != PACKAGE:
-                return kernel_info(stream, ident, parent)
-            return send(stream, ident, parent, {"jk": service.hello()})
-
-        handlers["kernel_info_request"] = hello
-
-    kernel.shell_handlers[REQUEST] = on_shell
-    kernel.control_handlers[REQUEST] = on_control
-    answer_hello(kernel.shell_handlers)
-    answer_hello(kernel.control_handlers)
-    repair(kernel)
+    with ExitStack() as undo:
+        service = Service(KernelSession(shell, undo))
+        repair(undo, kernel)
+        swap(undo, kernel.shell_handlers, REQUEST, on_shell)
+        swap(undo, kernel.control_handlers, REQUEST, on_control)
+        for handlers in (kernel.shell_handlers, kernel.control_handlers):
+            hook(undo, handlers, "kernel_info_request", on_kernel_info)
+        installed = undo.pop_all()

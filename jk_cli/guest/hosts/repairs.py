@@ -5,17 +5,20 @@ from __future__ import annotations
 import gc
 import sys
 import threading
-from functools import partial
+from contextlib import ExitStack
 from typing import Any, Callable
+
+from ..hooks import guarded, hook
 
 _POLLIN = 1
 
 
-def repair(kernel: Any) -> None:
-    _close_the_gap_in_gui_loops(kernel)
+def repair(undo: ExitStack, kernel: Any) -> None:
+    _close_the_gap_in_gui_loops(undo, kernel)
     tidy = getattr(kernel, "_clean_thread_parent_frames", None)
     if sys.version_info < (3, 9, 7) and tidy in gc.callbacks:
-        gc.callbacks[gc.callbacks.index(tidy)] = partial(_unless_threads_are_locked, tidy)
+        index = gc.callbacks.index(tidy)
+        gc.callbacks[index] = guarded(undo, gc.callbacks[index], _unless_threads_are_locked, "gc")
 
 
 def _unless_threads_are_locked(tidy: Callable[..., None], *arguments: object) -> None:
@@ -25,16 +28,15 @@ def _unless_threads_are_locked(tidy: Callable[..., None], *arguments: object) ->
         tidy(*arguments)
 
 
-def _close_the_gap_in_gui_loops(kernel: Any) -> None:
+def _close_the_gap_in_gui_loops(undo: ExitStack, kernel: Any) -> None:
     """Under `%matplotlib qt`, ipykernel leaves the GUI's loop when `flush(limit=1)` finds a
     message. It misses one that comes just as the loop is entered, and then can miss all others."""
     from ipykernel import eventloops
 
     get_stream = getattr(eventloops, "get_shell_stream", None)  # New in ipykernel 7.
     stream = get_stream(kernel) if get_stream else kernel.shell_stream
-    flush = stream.flush
 
-    def flush_or_find_work(*args: Any, **options: Any) -> Any:
+    def flush_or_find_work(flush: Callable[..., Any], *args: Any, **options: Any) -> Any:
         handled = flush(*args, **options)
         if handled or options != {"limit": 1}:
             return handled
@@ -44,4 +46,4 @@ def _close_the_gap_in_gui_loops(kernel: Any) -> None:
         # `flush` may have used up the socket's one signal after it last looked.
         return stream.socket.events & _POLLIN
 
-    stream.flush = flush_or_find_work
+    hook(undo, stream, "flush", flush_or_find_work)

@@ -7,11 +7,18 @@ from collections import deque
 from contextlib import ExitStack, suppress
 from typing import Any, Callable
 
-from ..run.capture import patch
-from ..service import RUNS_CODE, Reply, Request, Service
+from ..hooks import hook, swap
+from ..operations import OPERATIONS
+from ..protocol import Ended, Reply, Start, Started
+from ..service import Service
 from ..session import Session
 
-_WAKE = object()
+
+class _Wake(str):
+    """Should our part fail, IPython takes this for an empty line."""
+
+
+_WAKE = _Wake()
 _LINES_SHOWN = 30
 
 
@@ -20,39 +27,47 @@ def _printable(line: str) -> str:
 
 
 class TerminalSession(Session):
-    async def run_cell(self, code: str, silent: bool, store_history: bool) -> dict[str, Any]:
+    async def run_cell(
+        self, code: str, silent: bool, store_history: bool
+    ) -> tuple[str, str] | None:
         with ExitStack() as undo:
-            patch(undo, self.shell, "system", self.shell.system_piped)  # So `!ls` is captured.
+            swap(undo, self.shell, "system", self.shell.system_piped)  # So `!ls` is captured.
             result = self.shell.run_cell(code, store_history=store_history, silent=silent)
         error = result.error_before_exec or result.error_in_exec
-        status = "ok" if result.success else "error"
-        return {"status": status, "ename": type(error).__name__, "evalue": str(error)}
+        return None if result.success else (type(error).__name__, str(error))
 
-    def broadcast(self, msg_type: str, content: dict[str, Any]) -> None:
-        if msg_type != "jk_activity" or content["op"] not in RUNS_CODE:
-            return
-        if "code" in content:
-            lines = content["code"].strip().splitlines()
-            if len(lines) > _LINES_SHOWN:
-                lines[_LINES_SHOWN:] = [f"... and {len(lines) - _LINES_SHOWN} more lines"]
-        else:
-            lines = [] if content["status"] == "ok" else [content["ename"] or content["status"]]
-        for line in lines:
-            print(f"[agent {content['op']}] {_printable(line)}", flush=True)
+    def announce_start(self, activity: Started) -> None:
+        lines = activity["code"].strip().splitlines()
+        if len(lines) > _LINES_SHOWN:
+            lines[_LINES_SHOWN:] = [f"... and {len(lines) - _LINES_SHOWN} more lines"]
+        for line in lines if OPERATIONS[activity["op"]].runs_code else ():
+            print(f"[agent {activity['op']}] {_printable(line)}", flush=True)
+
+    def announce_end(self, activity: Ended) -> None:
+        if activity["status"] != "ok":
+            ending = activity["ename"] or activity["status"]
+            print(f"[agent {activity['op']}] {_printable(ending)}", flush=True)
 
 
 class Terminal:
     """Takes requests from any thread. Code runs between two prompts, as the user's does."""
 
-    def __init__(self, shell: Any) -> None:
-        self.session = TerminalSession(shell)
+    def __init__(self, shell: Any, undo: ExitStack) -> None:
+        self.session = TerminalSession(shell, undo)
         self.session.users_work = ("%jk_share", time.monotonic())
         self.service = Service(self.session)
-        self.waiting: deque[tuple[Request | None, Callable[[Reply], None]]] = deque()
+        # Each is called on the main thread. With true, it needs the prompt to be left first.
+        self.waiting: deque[tuple[bool, Callable[[], None]]] = deque()
         self._shell = shell
         self._typed: Any = None
-        self._prompt = shell.prompt_for_code
-        shell.prompt_for_code = self._prompt_and_serve
+        hook(undo, shell, "prompt_for_code", self._prompt_and_serve)
+
+    def enqueue(self, request: Start, reply: Callable[[Reply], None]) -> None:
+        def serve() -> None:
+            with suppress(StopIteration):  # Nothing in it suspends, so one step runs it all.
+                self.service.on_shell(request, reply).send(None)
+
+        self.waiting.append((OPERATIONS[request["op"]].runs_code, serve))
 
     def wake(self) -> None:
         """Have the main thread look at `waiting`, if it is at the prompt."""
@@ -67,35 +82,37 @@ class Terminal:
         if not app.is_running or app.is_done:
             return
         while self.waiting:
-            request = self.waiting[0][0]
-            if request and request["op"] in RUNS_CODE:
+            if self.waiting[0][0]:
                 # Leave the prompt, so that the code meets no running event loop.
                 app.erase_when_done = True
                 self._typed = self._shell.pt_app.default_buffer.document
                 app.exit(result=_WAKE)
                 return
-            self._serve_one()
+            self.waiting.popleft()[1]()
 
-    def _serve_one(self) -> None:
-        request, reply = self.waiting.popleft()
-        if request is None:
-            reply({"jk": self.service.hello()})
-            return
-        with suppress(StopIteration):  # Nothing in it suspends, so one step runs it all.
-            self.service.on_shell(request, reply).send(None)
-
-    def _prompt_and_serve(self) -> Any:
+    def _prompt_and_serve(self, ask: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self.session.users_work = None
         while True:
-            text = self._prompt()
+            text = ask(*args, **kwargs)
             if text is not _WAKE:
                 self.session.users_work = (text, time.monotonic())
                 return text
             prompt = self._shell.pt_app
             prompt.app.erase_when_done = False
             if self.waiting:
-                self._serve_one()
+                self.waiting.popleft()[1]()
             prompt.app.pre_run_callables.append(self._retype)
 
     def _retype(self) -> None:
         self._shell.pt_app.default_buffer.document = self._typed
+
+
+terminal: Terminal | None = None
+
+
+def install(shell: Any) -> None:
+    global terminal
+    if terminal is None:
+        with ExitStack() as undo:
+            terminal = Terminal(shell, undo)
+            undo.pop_all()

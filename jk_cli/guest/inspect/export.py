@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import csv
+import hashlib
 import io
+import json
 import math
 import sys
 import tempfile
 from itertools import chain
 from typing import IO, Any, Iterable
 
+from ..json_form import NoJsonForm, decode, to_json
 from ..run.recorder import Refusal
 from ..run.runs import Run
 from ..session import Session
@@ -117,6 +120,16 @@ def _records(table: Any) -> Any:
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
+def _write_json(value: Any, file: IO[bytes]) -> bool:
+    table = _as_table(value)
+    try:
+        encoded = Encoder(math.inf).encode(value if table is None else _records(table))
+        file.write(json.dumps(to_json(decode(encoded))).encode() + b"\n")
+    except (NoEncoding, NoJsonForm):
+        return False
+    return True
+
+
 def export(session: Session, run: Run, name: str, file_format: str) -> None:
     value = look_up(session, name)
     run.spool.limit = math.inf
@@ -125,14 +138,7 @@ def export(session: Session, run: Run, name: str, file_format: str) -> None:
         f".{file_format}. Tables go to csv, parquet or json, arrays to npy or csv, figures to "
         "png or svg, and plain values to json."
     )
-    if file_format == "json":
-        table = _as_table(value)
-        try:
-            run.emit("value", Encoder(math.inf).encode(value if table is None else _records(table)))
-        except NoEncoding:
-            raise mismatch from None
-        return
-    writers = {"csv": _write_csv, "parquet": _write_parquet, "npy": _write_npy}
+    writers = {"csv": _write_csv, "parquet": _write_parquet, "npy": _write_npy, "json": _write_json}
     with tempfile.TemporaryFile() as file:
         if file_format in writers:
             written = writers[file_format](value, file)
@@ -141,5 +147,8 @@ def export(session: Session, run: Run, name: str, file_format: str) -> None:
         if not written:
             raise mismatch
         file.seek(0)
+        digest = hashlib.sha256()
         for chunk in iter(lambda: file.read(1 << 19), b""):
             run.emit("bytes", chunk)
+            digest.update(chunk)
+        run.outcome["digest"] = digest.hexdigest()

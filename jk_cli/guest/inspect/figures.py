@@ -10,13 +10,13 @@ from typing import Any, Iterator
 from ..run.recorder import Recorder
 
 
-def _managers() -> Any:
+def figure_managers() -> Any:
     helpers = sys.modules.get("matplotlib._pylab_helpers")
     return helpers.Gcf.figs if helpers else {}
 
 
 def open_figures() -> dict[int, Any]:
-    return {number: manager.canvas.figure for number, manager in _managers().items()}
+    return {number: manager.canvas.figure for number, manager in figure_managers().items()}
 
 
 def render(figure: Any, file_format: str) -> bytes:
@@ -48,19 +48,8 @@ def borrowed_figures(run: Recorder) -> Iterator[None]:
                     run.warn(f"Figure {number} could not be drawn: {error}")
                 sys.modules["matplotlib.pyplot"].close(figure)
         for number in before:  # The last in this order is pyplot's current figure.
-            if number in _managers():
-                _managers().move_to_end(number)
+            if number in figure_managers():
+                figure_managers().move_to_end(number)
         show = getattr(sys.modules.get("matplotlib_inline.backend_inline"), "show", None)
         if show:
             show._to_draw, show._draw_called = pending
-
-
-def detach_from_screen() -> object:
-    """In a fork: draw off screen. The result keeps the user's windows from being closed."""
-    pyplot = sys.modules.get("matplotlib.pyplot")
-    windows = dict(_managers())
-    backend = pyplot.get_backend().lower() if pyplot else "agg"
-    if pyplot and backend != "agg" and "inline" not in backend:
-        _managers().clear()
-        pyplot.switch_backend("agg")
-    return windows

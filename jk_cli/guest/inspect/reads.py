@@ -38,10 +38,9 @@ def _key(node: Any) -> Any:
 
 
 def _paused_variables(session: Session) -> dict[str, Any]:
-    frame = session.paused_frame()
-    if frame is None or frame.f_locals is session.shell.user_ns:
-        return {}
-    return dict(frame.f_locals)
+    paused = session.paused()
+    variables = session.locals_of(paused.frame) if paused else {}
+    return {} if variables is session.shell.user_ns else dict(variables)
 
 
 def look_up(session: Session, name: str) -> Any:
@@ -178,9 +177,10 @@ def context(session: Session, run: Recorder) -> None:
     cells = _cells(session, CONTEXT_CELLS, 160)
     shown = _most_relevant(visible, " ".join(cell["code"] for cell in cells))
     error = _last_error(session)
-    status = {"state": "idle", "running": None} if session.current_run is run else session.status()
+    state, running = ("idle", None) if session.current_run is run else session.state()
     report = {
-        **status,
+        "state": state,
+        "running": running,
         "python": platform.python_version(),
         "executable": sys.executable,
         "cwd": working_folder(),

@@ -4,35 +4,23 @@ from __future__ import annotations
 
 import bdb
 import builtins
-import contextvars
 import getpass
 import io
 import sys
-import threading
 from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Iterator, NoReturn
-from weakref import WeakSet
 
+from ..hooks import Forbidden, hook, swap
+from .owners import Owner
 from .recorder import Recorder
 from .tracebacks import format_error
+from .widgets import progress_bar
 
-Broadcast = Callable[[str, "dict[str, Any]"], None]
-
-_current: contextvars.ContextVar[Recorder | None] = contextvars.ContextVar("jk_run", default=None)
-_agent_threads: WeakSet[threading.Thread] = WeakSet()
+Show = Callable[[str, "dict[str, Any]"], None]
 
 
-class NotInteractiveError(RuntimeError):
+class NotInteractiveError(Forbidden):
     __module__ = "jk"
-
-
-def patch(undo: ExitStack, owner: Any, name: str, value: object) -> None:
-    """Set an attribute until `undo` closes."""
-    if name in vars(owner) or hasattr(getattr(type(owner), name, None), "__set__"):
-        undo.callback(setattr, owner, name, getattr(owner, name))
-    else:
-        undo.callback(vars(owner).pop, name, None)
-    setattr(owner, name, value)
 
 
 def _refuse(message: str) -> Callable[..., NoReturn]:
@@ -47,18 +35,100 @@ _no_debugger = _refuse("breakpoint() and pdb cannot be used through jk. Print th
 _no_exit = _refuse("exit() would end the whole session, so jk does not allow it.")
 
 
-def _forbid_interaction(undo: ExitStack, shell: Any) -> None:
-    patch(undo, shell, "ask_exit", _no_exit)
-    patch(undo, shell, "debugger", _no_debugger)
-    patch(undo, sys, "breakpointhook", _no_debugger)
-    patch(undo, bdb.Bdb, "set_trace", _no_debugger)
-    patch(undo, sys, "stdin", io.StringIO())
-    if "pdb" in sys.modules:
-        patch(undo, sys.modules["pdb"], "set_trace", _no_debugger)
-    if hasattr(shell, "kernel"):
-        # For the length of a cell, ipykernel puts these in place of `input` and `getpass`.
-        patch(undo, shell.kernel, "raw_input", _no_input)
-        patch(undo, shell.kernel, "getpass", _no_input)
+class _Stdin:
+    """Empty for the agent. For everyone else, and after the run, the real one."""
+
+    def __init__(self, owner: Owner) -> None:
+        self._owner, self._real, self._empty = owner, sys.stdin, io.StringIO()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._empty if self._owner.is_agents() else self._real, name)
+
+    def __iter__(self) -> Any:
+        return self.__getattr__("__iter__")()
+
+
+class Capture:
+    """Diverts what the agent's code calls, until `undo` closes."""
+
+    def __init__(self, undo: ExitStack, shell: Any, run: Recorder, show: Show | None) -> None:
+        self.undo, self._run, self._show = undo, run, show
+        self._owner = Owner(undo, run)
+        for channel in ("stderr", "stdout"):
+            self._divert_stream(channel)
+        self.divert(shell.display_pub, "publish", self._publish)
+        self.divert(shell.display_pub, "clear_output", self._clear)
+        self.divert(shell.hooks, "show_in_pager", self._page)
+        self.divert(shell, "set_next_input", self._page)
+        for name in ("showtraceback", "showsyntaxerror", "showindentationerror"):
+            self.divert(shell, name, self._show_error)
+        self._forbid_interaction(shell)
+
+    def divert(self, owner: Any, name: str, agents: Callable[..., Any]) -> None:
+        def choose(users: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            return (agents if self._owner.is_agents() else users)(*args, **kwargs)
+
+        hook(self.undo, owner, name, choose)
+
+    def _divert_stream(self, channel: str) -> None:
+        def write(users: Callable[[str], Any], text: str) -> Any:
+            if not self._owner.is_agents():
+                self._owner.note_users_output()
+            elif isinstance(text, str):  # The stream has its own error for anything else.
+                self._run.write(channel, text)
+                return len(text)
+            return users(text)
+
+        if hasattr(getattr(sys, channel), "__dict__"):
+            hook(self.undo, getattr(sys, channel), "write", write)
+
+    def _forbid_interaction(self, shell: Any) -> None:
+        if hasattr(shell, "ask_exit"):
+            self.divert(shell, "ask_exit", _no_exit)
+        self.divert(shell, "debugger", _no_debugger)
+        self.divert(sys, "breakpointhook", _no_debugger)
+        self.divert(bdb.Bdb, "set_trace", _no_debugger)
+        swap(self.undo, sys, "stdin", _Stdin(self._owner))
+        for module, name, kernels_name in (
+            (builtins, "input", "raw_input"),
+            (getpass, "getpass", "getpass"),
+        ):
+            if hasattr(shell, "kernel"):
+                # As during a cell: `from getpass import getpass` must keep the kernel's own.
+                self.divert(shell.kernel, kernels_name, _no_input)
+                swap(self.undo, module, name, getattr(shell.kernel, kernels_name))
+            else:
+                self.divert(module, name, _no_input)
+
+    def _publish(self, data: Any, metadata: Any = None, *_: Any, **options: Any) -> None:
+        is_update = options.get("update")
+        transient = options.get("transient") or {}
+        content = {"data": data, "metadata": metadata or {}, "transient": transient}
+        bar = None if is_update else progress_bar(data)
+        if bar:
+            self._run.display_live(bar)
+        else:
+            self._run.display("update_display_data" if is_update else "display_data", content)
+        if self._show:
+            self._show("update_display_data" if is_update else "display_data", content)
+
+    def _clear(self, wait: bool = False) -> None:
+        self._run.emit("clear_output", {"wait": wait})
+
+    def _page(self, data: Any, *_: Any, **__: Any) -> None:
+        text = data.get("text/plain", "") if isinstance(data, dict) else data
+        self._run.write("stdout", text.rstrip("\n") + "\n")
+
+    def _show_error(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
+        given = exc_tuple[1] if isinstance(exc_tuple, tuple) else None
+        for error in (
+            given,
+            sys.exc_info()[1],
+            getattr(sys, "last_value", None),
+        ):  # The last: `%tb`.
+            if error is not None:
+                self._run.shown_errors.append(error)
+                return
 
 
 def _report_shown_errors(shell: Any, run: Recorder) -> None:
@@ -70,73 +140,9 @@ def _report_shown_errors(shell: Any, run: Recorder) -> None:
 
 
 @contextmanager
-def capture(shell: Any, run: Recorder, broadcast: Broadcast | None = None) -> Iterator[ExitStack]:
-    """Divert output to `run`, except that of the user's own threads and tasks."""
-    main = threading.current_thread()
-    threads_before = set(threading.enumerate())
-    users_threads = threads_before - set(_agent_threads)
-
-    def is_agents() -> bool:
-        thread = threading.current_thread()
-        return _current.get() is run if thread is main else thread not in users_threads
-
-    def divert(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-
-        def choose(*args: Any, **kwargs: Any) -> Any:
-            return (replacement if active and is_agents() else original)(*args, **kwargs)
-
-        patch(undo, owner, name, choose)
-
-    def writer(channel: str) -> Callable[[str], int]:
-        def write(text: str) -> int:
-            if not isinstance(text, str):
-                raise TypeError(f"write() argument must be str, not {type(text).__name__}")
-            run.write(channel, text)
-            return len(text)
-
-        return write
-
-    def publish(data: Any, metadata: Any = None, *_: Any, **options: Any) -> None:
-        kind = "update_display_data" if options.get("update") else "display_data"
-        transient = options.get("transient") or {}
-        content = {"data": data, "metadata": metadata or {}, "transient": transient}
-        run.display(kind, content)
-        if broadcast:
-            broadcast(kind, content)
-
-    def page(data: Any, *_: Any, **__: Any) -> None:
-        text = data.get("text/plain", "") if isinstance(data, dict) else data
-        run.write("stdout", text.rstrip("\n") + "\n")
-
-    def show_error(exc_tuple: Any = None, *_: Any, **__: Any) -> None:
-        given = exc_tuple[1] if isinstance(exc_tuple, tuple) else None
-        error = given or sys.exc_info()[1] or getattr(sys, "last_value", None)  # The last: `%tb`.
-        if error is not None:
-            run.shown_errors.append(error)
-
-    active = True
+def capture(shell: Any, run: Recorder, show: Show | None = None) -> Iterator[Capture]:
+    """Divert output to `run`, except the user's own. `show` also gets each display."""
     with ExitStack() as undo:
-        undo.callback(_current.reset, _current.set(run))
-        divert(sys.stderr, "write", writer("stderr"))
-        divert(sys.stdout, "write", writer("stdout"))
-        divert(shell.display_pub, "publish", publish)
-        divert(
-            shell.display_pub,
-            "clear_output",
-            lambda wait=False: run.emit("clear_output", {"wait": wait}),
-        )
-        undo.callback(shell.hooks.__setitem__, "show_in_pager", shell.hooks["show_in_pager"])
-        shell.hooks["show_in_pager"] = page
-        patch(undo, shell, "set_next_input", page)
-        for name in ("showtraceback", "showsyntaxerror", "showindentationerror"):
-            divert(shell, name, show_error)
-        divert(builtins, "input", _no_input)
-        divert(getpass, "getpass", _no_input)
-        _forbid_interaction(undo, shell)
-        try:
-            yield undo
-        finally:
-            _report_shown_errors(shell, run)
-            active = False  # The code may have kept a reference to a diverted function.
-            _agent_threads.update(set(threading.enumerate()) - threads_before)
+        undo.callback(run.end_live_displays)
+        undo.callback(_report_shown_errors, shell, run)
+        yield Capture(undo, shell, run, show)

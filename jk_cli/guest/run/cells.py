@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import ast
+import io
 import sys
+import tokenize
 from contextlib import ExitStack
 from typing import Any
 
+from ..hooks import swap
 from ..inspect.figures import borrowed_figures
 from ..inspect.values import record_value
 from ..session import Session
 from ..snapshot.receipts import Receipt
-from .capture import capture, patch
+from .capture import capture
 from .descriptors import capture_descriptors
 from .own_modules import autoreload
 from .recorder import Recorder
+from .runs import Run
 from .tracebacks import record_error, remember_source
 
 _LAST_RESULTS = ("_", "__", "___")
@@ -43,11 +47,13 @@ def ends_quietly(shell: Any, code: str) -> bool:
     """Whether a final `;` asks for the value not to be shown."""
     if ";" not in code:
         return False
-    return bool(shell.displayhook.semicolon_at_end_of_expression(shell.transform_cell(code)))
+    tokens = tokenize.generate_tokens(io.StringIO(shell.transform_cell(code)).readline)
+    words = [token.string.strip() for token in tokens if token.type != tokenize.COMMENT]
+    return [*filter(None, words)][-1:] == [";"]
 
 
 async def execute(
-    session: Session, run: Recorder, code: str, silent: bool = False, store_history: bool = True
+    session: Session, run: Run, code: str, silent: bool = False, store_history: bool = True
 ) -> None:
     shell = session.shell
     numbered = store_history and not silent and bool(code.strip())
@@ -56,45 +62,52 @@ async def execute(
     def show_result(value: Any) -> None:
         if value is None or ends_quietly(shell, code):
             return
-        content = record_value(shell, run, value, count)
+        try:
+            content = record_value(shell, run, value, count)
+        except Exception as error:  # The hook would show the value to the user instead.
+            record_error(shell, run, error)
+            return
         if shell.displayhook.exec_result is not None and numbered:
             shell.displayhook.exec_result.result = value
         if count is not None:
             _store_output(shell, count, value)
             if len(content["data"].get("text/plain", "")) < _BROADCAST_CHARS:
-                session.broadcast("execute_result", content)
+                session.show("execute_result", content)
 
+    run.is_a_cell = True
     receipt = Receipt(shell, code)
     run.outcome["execution_count"] = count
     if numbered:
-        session.broadcast("execute_input", {"code": code, "execution_count": count})
+        session.show("execute_input", {"code": code, "execution_count": count})
     try:
-        with capture(shell, run, session.broadcast) as undo, capture_descriptors(run):
+        with capture(shell, run, session.show) as captured, capture_descriptors(run):
+            undo = captured.undo
             _keep(undo, shell.user_ns, _LAST_RESULTS)
             _keep(undo, vars(sys), _LAST_ERROR)
             _keep(undo, vars(shell), ("last_execution_result", "last_execution_succeeded"))
             if not numbered and hasattr(shell.history_manager, "outputs"):
                 # IPython 9 would file this output under the user's next cell.
                 undo.callback(shell.history_manager.outputs.pop, shell.execution_count, None)
-            patch(undo, shell.display_trap, "hook", show_result)
-            patch(undo, shell, "_format_exception_for_storage", _error_for_history)
-            patch(undo, shell, "ast_node_interactivity", "last_expr")
+            captured.divert(shell.display_trap, "hook", show_result)
+            if hasattr(shell, "_format_exception_for_storage"):
+                captured.divert(shell, "_format_exception_for_storage", _error_for_history)
+            swap(undo, shell, "ast_node_interactivity", "last_expr")
             with run.interruptible():
-                reply = await session.run_cell(code, silent, numbered)
-            if reply["status"] != "ok":
-                _record_failure(shell, run, reply)
+                failure = await session.run_cell(code, silent, numbered)
+            if failure:
+                _record_failure(shell, run, *failure)
     finally:
         run.outcome["changes"] = receipt.changes()
 
 
-def _record_failure(shell: Any, run: Recorder, reply: dict[str, Any]) -> None:
+def _record_failure(shell: Any, run: Recorder, ename: str, evalue: str) -> None:
     if run.shown_errors:
-        named = [error for error in run.shown_errors if type(error).__name__ == reply["ename"]]
+        named = [error for error in run.shown_errors if type(error).__name__ == ename]
         failure = (named or run.shown_errors)[-1]
         run.shown_errors[:] = [error for error in run.shown_errors if error is not failure]
         record_error(shell, run, failure)
     else:
-        run.fail(reply["ename"], reply["evalue"])
+        run.fail(ename, evalue)
 
 
 def _error_for_history(error: BaseException) -> dict[str, Any]:

@@ -5,7 +5,6 @@ ipykernel can forward it, but not in Spyder, and with no way to know when it all
 
 from __future__ import annotations
 
-import codecs
 import ctypes
 import os
 import sys
@@ -13,6 +12,8 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Iterator
 
+from .owners import user_has_threads
+from .processes import pump, text_writer
 from .recorder import Recorder
 
 # Marks the run's end in the pipe, which a background process may hold open for ever.
@@ -27,24 +28,25 @@ def _flush_c_streams() -> None:
 
 
 @contextmanager
-def _piped(run: Recorder, descriptor: int, channel: str) -> Iterator[None]:
+def _piped(run: Recorder, descriptor: int, channel: str, may_be_users: bool) -> Iterator[None]:
     original, (source, sink) = os.dup(descriptor), os.pipe()
-    ended = threading.Event()
+    ended, write, onward = threading.Event(), text_writer(run, channel), os.fdopen(original, "wb")
 
-    def pump() -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        with open(source, "rb", 0) as pipe, open(original, "wb") as onward:
-            for chunk in iter(lambda: pipe.read(1 << 17), b""):
-                if not ended.is_set():
-                    ours, end, chunk = chunk.partition(_END)
-                    run.write(channel, decoder.decode(ours, final=bool(end)))
-                    if end:
-                        ended.set()
-                # A process that outlives the run prints where it otherwise would have.
-                onward.write(chunk)
-                onward.flush()
+    def take(chunk: bytes) -> None:
+        rest = chunk
+        if not ended.is_set():
+            ours, end, rest = chunk.partition(_END)
+            write(ours)
+            rest = ours + rest if may_be_users else rest
+            if end:
+                write(b"")
+                ended.set()
+        # A process that outlives the run prints where it otherwise would have.
+        with suppress(OSError):
+            onward.write(rest)
+            onward.flush() if chunk else onward.close()
 
-    threading.Thread(target=pump, name="jk pump", daemon=True).start()
+    pump(os.fdopen(source, "rb"), take)
     os.dup2(sink, descriptor)
     try:
         yield
@@ -58,9 +60,11 @@ def _piped(run: Recorder, descriptor: int, channel: str) -> Iterator[None]:
 @contextmanager
 def capture_descriptors(run: Recorder) -> Iterator[None]:
     _flush_c_streams()  # What is waiting there is the user's.
+    # Nothing tells which thread wrote to a descriptor. If it may be the user's, both get it.
+    may_be_users = user_has_threads()
     with ExitStack() as stack:
         with suppress(OSError):  # A windowed Python has no descriptors.
-            stack.enter_context(_piped(run, 1, "stdout"))
-            stack.enter_context(_piped(run, 2, "stderr"))
+            stack.enter_context(_piped(run, 1, "stdout", may_be_users))
+            stack.enter_context(_piped(run, 2, "stderr", may_be_users))
         stack.callback(_flush_c_streams)
         yield

@@ -16,32 +16,31 @@ from typing import IO, Any, Callable
 from ..session import Session
 from .recorder import Recorder, Refusal
 
-Pump = Callable[[], None]
+
+def text_writer(run: Recorder, channel: str) -> Callable[[bytes], None]:
+    """Takes a stream's bytes in pieces. An empty one ends it."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    return lambda chunk: run.write(channel, decoder.decode(chunk, final=not chunk))
 
 
-def text_pump(run: Recorder, channel: str, pipe: IO[bytes]) -> Pump:
-    def pump() -> None:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+def pump(pipe: IO[bytes], take: Callable[[bytes], object]) -> threading.Thread:
+    """Start a thread that hands on each piece from a pipe, and an empty one at its end."""
+
+    def carry() -> None:
         with pipe:
-            for chunk in iter(lambda: os.read(pipe.fileno(), 1 << 16), b""):
-                run.write(channel, decoder.decode(chunk))
-        run.write(channel, decoder.decode(b"", final=True))
+            for chunk in iter(lambda: os.read(pipe.fileno(), 1 << 17), b""):
+                take(chunk)
+        take(b"")
 
-    return pump
+    thread = threading.Thread(target=carry, name="jk pump", daemon=True)
+    thread.start()
+    return thread
 
 
-def start_pumps(*pumps: Pump) -> Callable[[], None]:
-    """Start the pumps, and return a function that waits for them to run dry."""
-    threads = [threading.Thread(target=pump, name="jk pump", daemon=True) for pump in pumps]
-    for thread in threads:
-        thread.start()
-
-    def drain() -> None:
-        deadline = time.monotonic() + 1  # A background job may hold the pipes for ever.
-        for thread in threads:
-            thread.join(max(deadline - time.monotonic(), 0))
-
-    return drain
+def drain(*pumps: threading.Thread) -> None:
+    deadline = time.monotonic() + 1  # A background job may hold the pipes for ever.
+    for thread in pumps:
+        thread.join(max(deadline - time.monotonic(), 0))
 
 
 def spawn(command: list[str], stdin: Any = subprocess.DEVNULL) -> subprocess.Popen[bytes]:
@@ -63,9 +62,8 @@ def run_bash(session: Session, run: Recorder, code: str) -> None:
         raise Refusal("The kernel's machine has no bash on its PATH. Use Python's subprocess.")
     process = spawn([bash, "-c", code])
     assert process.stdout and process.stderr
-    drain = start_pumps(
-        text_pump(run, "stdout", process.stdout), text_pump(run, "stderr", process.stderr)
-    )
+    printed = pump(process.stdout, text_writer(run, "stdout"))
+    errors = pump(process.stderr, text_writer(run, "stderr"))
     try:
         with run.interruptible():
             process.wait()
@@ -75,6 +73,6 @@ def run_bash(session: Session, run: Recorder, code: str) -> None:
         run.fail("KeyboardInterrupt", "")
         return
     finally:
-        drain()
+        drain(printed, errors)
     if process.returncode:
         run.fail("CalledProcessError", f"bash exited with status {process.returncode}")

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import base64
 import json
+import threading
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator
+
+from ..protocol import EventKind, Outcome
 
 PIECE_CHARS = 1 << 18
 
@@ -14,7 +17,11 @@ class Refusal(Exception):
     """A request that cannot be met. The message names the cause and the next step."""
 
 
-def _as_text(value: object) -> str:
+class Postponed(Refusal):
+    """A read that is not safe beside the running cell."""
+
+
+def as_text(value: object) -> str:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
@@ -23,20 +30,26 @@ class Recorder:
 
     def __init__(self, sink: Callable[[bytes], object]) -> None:
         self.sink = sink
-        self.outcome: dict[str, Any] = {"status": "ok", "warnings": []}
+        self.outcome: Outcome = {"status": "ok", "warnings": []}
         # What IPython has been asked to show a traceback for.
         self.shown_errors: list[BaseException] = []
         self.stop_requested = False
         self._interruptible = False
+        # For each display that changes by itself: how to get its text, and its last text.
+        self._live: list[tuple[Callable[[], str], str]] = []
+        self._live_lock = threading.RLock()
 
-    def emit(self, kind: str, payload: object) -> None:
-        self.sink(json.dumps([kind, payload], default=_as_text, skipkeys=True).encode() + b"\n")
+    def share_with_fork(self) -> None:
+        """The code is about to fork, and the child may print too."""
+
+    def emit(self, kind: EventKind, payload: object) -> None:
+        self.sink(json.dumps([kind, payload], default=as_text, skipkeys=True).encode() + b"\n")
 
     def write(self, channel: str, text: str) -> None:
         for start in range(0, len(text), PIECE_CHARS):
             self.sink(f'["{channel}",{json.dumps(text[start : start + PIECE_CHARS])}]\n'.encode())
 
-    def display(self, kind: str, content: dict[str, Any]) -> None:
+    def display(self, kind: EventKind, content: dict[str, Any]) -> None:
         """A long text goes ahead in pieces, so that no client has to hold all of it."""
         text = content["data"].get("text/plain")
         if kind != "update_display_data" and isinstance(text, str) and len(text) > PIECE_CHARS:
@@ -45,12 +58,40 @@ class Recorder:
             content = {**content, "data": data, "text_came_first": True}
         self.emit(kind, content)
 
+    def _show_live(self, kind: EventKind, number: int) -> None:
+        data = {"text/plain": self._live[number][1]}
+        self.emit(kind, {"data": data, "transient": {"display_id": f"live-{number}"}})
+
+    def display_live(self, read: Callable[[], str]) -> None:
+        with self._live_lock:
+            self._live.append((read, read()))
+            self._show_live("display_data", len(self._live) - 1)
+
+    def update_live_displays(self) -> None:
+        with self._live_lock:
+            for number, (read, shown) in enumerate(self._live):
+                self._live[number] = read, read()
+                if self._live[number][1] != shown:
+                    self._show_live("update_display_data", number)
+
+    def end_live_displays(self) -> None:
+        with self._live_lock:
+            self.update_live_displays()
+            self._live.clear()
+
     def warn(self, message: str) -> None:
-        self.outcome["warnings"].append(message)
+        if message not in self.outcome["warnings"]:
+            self.outcome["warnings"].append(message)
 
     def fail(self, ename: str, evalue: str, traceback: list[str] | None = None) -> None:
         lines = traceback or [f"{ename}: {evalue}"]
-        self.outcome.update(status="error", ename=ename, evalue=evalue, traceback=lines)
+        self.outcome.update(
+            {"status": "error", "ename": ename, "evalue": evalue, "traceback": lines}
+        )
+
+    def refuse(self, refusal: Refusal) -> None:
+        self.outcome["status"] = "postponed" if isinstance(refusal, Postponed) else "refused"
+        self.outcome["evalue"] = str(refusal)
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

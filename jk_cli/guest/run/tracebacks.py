@@ -8,7 +8,7 @@ import traceback
 from typing import Any
 
 from ..bootstrap import FILENAME_PREFIX
-from .recorder import Recorder
+from .recorder import Recorder, Refusal
 
 _RUNNERS = (
     "interactiveshell.py",
@@ -31,7 +31,13 @@ def is_installed(filename: str) -> bool:
 
 def label(shell: Any, filename: str) -> str:
     """`In[3]` for a cell's temporary file name."""
-    number = getattr(shell.compile, "_filename_map", {}).get(filename)
+    if hasattr(shell.compile, "_filename_map"):
+        number = shell.compile._filename_map.get(filename)
+    else:  # IPython 7.
+        cells = reversed(list(enumerate(shell.history_manager.input_hist_raw))[-200:])
+        name_of = shell.compile.get_code_name
+        found = (n for n, code in cells if name_of(code, code, n) == filename)
+        number = next(found, None) if "ipykernel_" in filename[-40:] else None
     return filename if number is None else f"In[{number}]"
 
 
@@ -66,6 +72,9 @@ def message_of(error: BaseException) -> str:
 
 
 def record_error(shell: Any, run: Recorder, error: BaseException) -> None:
+    if isinstance(error, Refusal):
+        run.refuse(error)
+        return
     # An interrupt reaches a cell with top-level `await` as a cancellation.
     name = type(error).__name__
     interrupted = run.stop_requested and name == "CancelledError"

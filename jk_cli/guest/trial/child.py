@@ -6,6 +6,7 @@ import ast
 import asyncio
 import ctypes
 import inspect
+import json
 import linecache
 import os
 import pickle
@@ -15,7 +16,7 @@ import threading
 import warnings
 from typing import Any, Callable, NoReturn
 
-from ..inspect.figures import borrowed_figures, detach_from_screen
+from ..inspect.figures import borrowed_figures
 from ..inspect.values import record_value
 from ..run.capture import capture
 from ..run.cells import ends_quietly
@@ -23,7 +24,7 @@ from ..run.own_modules import autoreload, restore_module_data
 from ..run.recorder import Recorder
 from ..run.tracebacks import record_error, remember_source
 from ..snapshot.receipts import Receipt
-from .isolation import stop_sharing
+from .isolation import detach_from_screen, stop_sharing
 
 EVENT_MARK = b"\x1e\x00jk\x1f"
 _PR_SET_PDEATHSIG = 1
@@ -114,5 +115,5 @@ def _run(shell: Any, code: str) -> NoReturn:
     except BaseException as error:
         record_error(shell, run, error)
     run.outcome["changes"] = receipt.changes()
-    run.emit("outcome", run.outcome)
+    send(json.dumps(["outcome", run.outcome]).encode() + b"\n")
     os._exit(0)

@@ -6,7 +6,10 @@ import ctypes
 import mmap
 import os
 import stat
+import sys
 from contextlib import suppress
+
+from ..inspect.figures import figure_managers
 
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
 # SQLite and LMDB coordinate writers through these, so a private copy could corrupt a database.
@@ -56,3 +59,14 @@ def _remap_privately(files: dict[tuple[int, str], int]) -> None:
             start, end = (int(address, 16) for address in span.split("-"))
             access = mmap.PROT_READ | mmap.PROT_WRITE
             remap(start, end - start, access, flags, descriptor, int(offset, 16))
+
+
+def detach_from_screen() -> object:
+    """In a fork: draw off screen. The result keeps the user's windows from being closed."""
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    windows = dict(figure_managers())
+    backend = pyplot.get_backend().lower() if pyplot else "agg"
+    if pyplot and backend != "agg" and "inline" not in backend:
+        figure_managers().clear()
+        pyplot.switch_backend("agg")
+    return windows

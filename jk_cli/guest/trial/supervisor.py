@@ -23,9 +23,11 @@ from typing import IO, Any, Callable, NamedTuple
 
 from .. import bootstrap
 from ..inspect.summaries import variables_of
+from ..protocol import Outcome
 from ..run.own_modules import own_module_data
-from ..run.processes import kill_tree, spawn, start_pumps, text_pump
+from ..run.processes import drain, kill_tree, pump, spawn, text_writer
 from ..run.recorder import Recorder, Refusal
+from ..run.runs import Run
 from ..session import Session
 from ..snapshot.receipts import facts_about
 from . import child
@@ -51,9 +53,11 @@ class _Child(NamedTuple):
     wait: Callable[[], int]
 
 
-def try_code(session: Session, run: Recorder, code: str, seconds: float, cloudpickle: str) -> None:
-    shell = session.shell
+def try_code(session: Session, run: Run, code: str, cloudpickle: str) -> None:
+    shell, seconds = session.shell, run.deadline - time.monotonic()
+    run.outcome["isolation"] = "copies"
     if sys.platform == "linux" and not FORK_UNSAFE & sys.modules.keys():
+        run.outcome["isolation"] = "fork"
         _supervise(run, _fork(shell, code), seconds)
         return
     variables = variables_of(shell)
@@ -164,7 +168,7 @@ def _start_on_copies(
 
 def _supervise(run: Recorder, process: _Child, seconds: float) -> None:
     ended = threading.Event()
-    outcomes: list[dict[str, Any]] = []
+    outcomes: list[Outcome] = []
 
     def pump_events() -> None:
         with process.stdout:
@@ -178,7 +182,9 @@ def _supervise(run: Recorder, process: _Child, seconds: float) -> None:
                     run.sink(event)
         ended.set()
 
-    drain = start_pumps(pump_events, text_pump(run, "stderr", process.stderr))
+    events = threading.Thread(target=pump_events, name="jk pump", daemon=True)
+    events.start()
+    errors = pump(process.stderr, text_writer(run, "stderr"))
     deadline = time.monotonic() + seconds
     try:
         with run.interruptible():
@@ -189,7 +195,7 @@ def _supervise(run: Recorder, process: _Child, seconds: float) -> None:
     finally:
         kill_tree(process.pid)
         exit_code = process.wait()
-        drain()
+        drain(events, errors)
     if outcomes:
         run.outcome.update(outcomes[0])
     elif timed_out:

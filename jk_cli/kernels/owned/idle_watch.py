@@ -7,7 +7,9 @@ import time
 from contextlib import suppress
 
 from jk_cli import storage
-from jk_cli.client.conversation import Conversation, Deadline
+from jk_cli.client import handshake
+from jk_cli.client.conversation import Conversation
+from jk_cli.client.deadline import Deadline
 from jk_cli.errors import KernelClientError
 from jk_cli.transport.zeromq import FileTarget
 
@@ -21,13 +23,13 @@ def watch(connection_file: str, seconds: float, note: str) -> None:
         if message and message["parent_header"].get("msg_type") == "execute_request":
             quiet = Deadline(seconds)
         elif not quiet.left:
-            if conversation.greet(Deadline(0.2), until_free=True):
+            if handshake.greet(conversation, Deadline(0.2), until_free=True) == "free":
                 storage.create(note).close()
                 # On the shell channel it waits its turn, so it cannot cut a cell short.
                 conversation.send("shell", "shutdown_request", {"restart": False})
                 time.sleep(1)
                 return
-            conversation.greet(Deadline(1e9), until_free=True)
+            handshake.greet(conversation, Deadline(1e9), until_free=True)
             quiet = Deadline(seconds)
 
 

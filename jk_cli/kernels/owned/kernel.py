@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from jk_cli import settings, storage
 from jk_cli.client.client import Client
-from jk_cli.client.conversation import seen_file
+from jk_cli.client.restarts import seen_file
 from jk_cli.client.result import Record, Result
 from jk_cli.errors import KernelDead
 from jk_cli.kernels.owned import processes, registry
@@ -61,7 +61,9 @@ class Kernel:
         self._client.target.owned = True
         self._clean_up = weakref.finalize(self, _clean_up, self._client, *self._process)
         try:
-            processes.wait_until_ready(self._client, folder, self.is_alive)
+            processes.wait_until_ready(
+                self._client, folder, self.is_alive, processes.start_deadline(None)
+            )
         except BaseException:
             self.stop()
             raise

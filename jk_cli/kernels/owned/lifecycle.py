@@ -7,7 +7,8 @@ import os
 
 from jk_cli import settings, storage
 from jk_cli.client.client import Client
-from jk_cli.client.conversation import Deadline, seen_file
+from jk_cli.client.deadline import Deadline
+from jk_cli.client.restarts import seen_file
 from jk_cli.errors import KernelStartError
 from jk_cli.kernels.owned import processes, registry
 from jk_cli.kernels.owned.registry import Entry
@@ -39,7 +40,7 @@ def settings_for(name: str, spec: str) -> Entry:
     }
 
 
-def start(like: Entry) -> Entry:
+def start(like: Entry, deadline: Deadline) -> Entry:
     """Start a kernel with the name and settings of `like`."""
     entry = registry.new_entry(like)
     try:
@@ -48,13 +49,13 @@ def start(like: Entry) -> Entry:
         entry.update(pid=pid, started=processes.start_time(pid))
         if registry.is_in_memory():
             atexit.register(_discard, entry)
-        return make_ready(entry)
+        return make_ready(entry, deadline)
     except BaseException:
         destroy(entry)
         raise
 
 
-def make_ready(entry: Entry) -> Entry:
+def make_ready(entry: Entry, deadline: Deadline) -> Entry:
     folder = entry["folder"]
     if not entry["pid"]:
         pid = processes.find_kernel_pid(folder)
@@ -62,7 +63,7 @@ def make_ready(entry: Entry) -> Entry:
     target = FileTarget(registry.connection_file(folder))
     target.identity = registry.identity(entry["name"])
     with Client(target) as client:
-        processes.wait_until_ready(client, folder, lambda: condition(entry) == "running")
+        processes.wait_until_ready(client, folder, lambda: condition(entry) == "running", deadline)
         run_startup_code(client, entry)
         if entry["idle_timeout"]:
             _expire_when_idle(client, entry)
@@ -82,8 +83,10 @@ def run_startup_code(client: Client, entry: Entry) -> None:
 def _expire_when_idle(client: Client, entry: Entry) -> None:
     seconds, note = entry["idle_timeout"], _expiry_note(entry)
     with client.conversation(5) as conversation:
-        if conversation.is_ipython:
-            conversation.ask_guest("expire", Deadline(5), seconds=seconds, note=note)
+        if conversation.guest:
+            conversation.ask_guest(
+                {"action": "expire", "seconds": seconds, "note": note}, Deadline(5)
+            )
         else:
             file = registry.connection_file(entry["folder"])
             processes.start_helper(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from jk_cli import settings
 from jk_cli.client.client import Client
+from jk_cli.client.deadline import Deadline
 from jk_cli.client.result import Record
 from jk_cli.errors import (
     ConnectionFileError,
@@ -67,8 +68,8 @@ class _Place(Protocol):
     """Where a kernel runs: `lifecycle` for this machine, or an `OnServer`."""
 
     def condition(self, entry: Entry) -> str: ...
-    def start(self, like: Entry) -> Entry: ...
-    def make_ready(self, entry: Entry) -> Entry: ...
+    def start(self, like: Entry, deadline: Deadline) -> Entry: ...
+    def make_ready(self, entry: Entry, deadline: Deadline) -> Entry: ...
     def destroy(self, entry: Entry) -> None: ...
 
 
@@ -108,26 +109,30 @@ def _target_of(entry: Entry, url: str | None = None) -> Target:
     return ServerTarget(server, entry["kernel_id"], entry["instance"])
 
 
-def _ensure(name: str, spec: str | None, server: str | None) -> tuple[Entry, str | None]:
+def _ensure(
+    name: str, spec: str | None, server: str | None, timeout: float | None = None
+) -> tuple[Entry, str | None]:
     """The running kernel, and a note if it had to be created."""
     from jk_cli.kernels.owned.lifecycle import settings_for
+    from jk_cli.kernels.owned.processes import start_deadline
 
+    deadline = start_deadline(timeout)
     with _locked(name) as entry:
         place = _place_of(entry, server)
         if entry is None:
             like = settings_for(name, spec or settings.text("JK_KERNEL_TYPE", "python3"))
-            return place.start(like), f"Created kernel {name}, which did not exist."
+            return place.start(like, deadline), f"Created kernel {name}, which did not exist."
         condition = place.condition(entry)
         if condition != "running":
             place.destroy(entry)
             note = f"{_loss(entry, condition)}. Created a new one, so its variables are gone."
-            return place.start({**entry, "spec": spec or entry["spec"]}), note
+            return place.start({**entry, "spec": spec or entry["spec"]}, deadline), note
         if spec not in (None, entry["spec"]):
             raise InvalidRequest(
                 f"Kernel {name} exists, and is of type {entry['spec']}. Choose another name, or "
                 f"run `jk destroy --name {name}` first."
             )
-        return entry if entry["ready"] else place.make_ready(entry), None
+        return entry if entry["ready"] else place.make_ready(entry, deadline), None
 
 
 class NamedTarget(Target):
@@ -190,13 +195,16 @@ class NamedKernel:
 
 
 def get_or_create(
-    name: str, *, kernel: str | None = None, server: str | None = None
+    name: str, *, kernel: str | None = None, server: str | None = None, timeout: float | None = None
 ) -> NamedKernel:
     """The kernel with this name, started here or on `server` if it is missing, expired or dead."""
-    return NamedKernel(*_ensure(name, kernel, server), server)
+    return NamedKernel(*_ensure(name, kernel, server, timeout), server)
 
 
-def restart(name: str, *, server: str | None = None) -> NamedKernel:
+def restart(name: str, *, server: str | None = None, timeout: float | None = None) -> NamedKernel:
+    from jk_cli.kernels.owned.processes import start_deadline
+
+    deadline = start_deadline(timeout)
     with _locked(name) as entry:
         if entry is None:
             raise missing(name)
@@ -205,7 +213,7 @@ def restart(name: str, *, server: str | None = None) -> NamedKernel:
             remote.request("GET", "kernelspecs")  # A server out of reach must not cost the name.
         place.destroy(entry)
         startup_code = settings.text("JK_STARTUP_CODE", entry["startup_code"])
-        fresh = place.start({**entry, "startup_code": startup_code})
+        fresh = place.start({**entry, "startup_code": startup_code}, deadline)
         return NamedKernel(fresh, f"Restarted kernel {name}.", server)
 
 

@@ -5,11 +5,12 @@ The registry has the server's address and the kernel's id, and never the token.
 
 from __future__ import annotations
 
+from jk_cli.client import handshake
 from jk_cli.client.client import Client
-from jk_cli.client.conversation import Deadline
+from jk_cli.client.deadline import Deadline
 from jk_cli.errors import KernelDead, KernelStartError, KernelUnreachable, WrongKey
 from jk_cli.kernels.owned import lifecycle, registry
-from jk_cli.kernels.owned.processes import START_SECONDS
+from jk_cli.kernels.owned.processes import START_SECONDS, too_slow
 from jk_cli.kernels.owned.registry import Entry
 from jk_cli.transport import channels  # noqa: F401  A missing extra stops us before any start.
 from jk_cli.transport.server import ServerTarget
@@ -33,7 +34,7 @@ class OnServer:
             return "dead"
         return "running"
 
-    def start(self, like: Entry) -> Entry:
+    def start(self, like: Entry, deadline: Deadline) -> Entry:
         # Only the server can end its kernels for good: it restarts one that ends itself.
         place = {"server": self.server.url, "instance": None, "idle_timeout": 0}
         entry = {**registry.new_entry(like), **place}
@@ -44,7 +45,7 @@ class OnServer:
             raise
         try:
             registry.save(entry)
-            return self.make_ready(entry)
+            return self.make_ready(entry, deadline)
         except BaseException as error:
             self.destroy(entry)
             if isinstance(error, (KernelDead, KernelUnreachable)):
@@ -65,19 +66,17 @@ class OnServer:
         except Refused as error:
             raise KernelStartError(f"No kernel was started. {error} Its log says why.") from None
 
-    def make_ready(self, entry: Entry) -> Entry:
-        target, deadline = self._target(entry), Deadline(START_SECONDS)
+    def make_ready(self, entry: Entry, deadline: Deadline) -> Entry:
+        target = self._target(entry)
         target.identity = registry.identity(entry["name"])
         with Client(target) as client:
             with client.conversation(deadline.left) as conversation:
-                if not conversation.greet(deadline, until_free=True):
+                if handshake.greet(conversation, deadline, until_free=True) != "free":
                     raise KernelStartError(
-                        f"The kernel was not ready in {START_SECONDS} s. See the server's log."
+                        f"The kernel {too_slow(deadline)}, or see the server's log."
                     )
-                if conversation.is_ipython:
-                    conversation.install_guest(deadline)
-                    entry["instance"] = conversation.instance
-                conversation.remember_process()
+                handshake.make_ready(conversation, Deadline(START_SECONDS))
+                entry["instance"] = conversation.instance if conversation.guest else None
             lifecycle.run_startup_code(client, entry)
         entry["ready"] = True
         registry.save(entry)

@@ -14,9 +14,10 @@ from typing import Any
 
 import psutil
 
-from jk_cli import storage
+from jk_cli import settings, storage
+from jk_cli.client import handshake
 from jk_cli.client.client import Client
-from jk_cli.client.conversation import Deadline
+from jk_cli.client.deadline import Deadline
 from jk_cli.errors import KernelClientError, KernelStartError
 from jk_cli.kernels.owned.registry import connection_file
 from jk_cli.transport.zeromq import FileTarget
@@ -51,6 +52,11 @@ def launch(folder: str, spec: str, outlive_us: bool) -> int:
     class Launcher(KernelManager):
         def cleanup_connection_file(self) -> None:
             """The file must outlast this object."""
+
+        def write_connection_file(self, **extra: Any) -> None:
+            super().write_connection_file(
+                interrupt_mode=manager.kernel_spec.interrupt_mode, **extra
+            )
 
     manager: Any = Launcher(kernel_name=spec, connection_file=connection_file(folder))
     manager.log.disabled, was_disabled = True, manager.log.disabled  # It would log a traceback.
@@ -136,28 +142,35 @@ def is_running(folder: str, pid: int, started: float | None) -> bool:
     return now is not None and (now == started or _belongs(psutil.Process(pid), folder))
 
 
-def wait_until_ready(client: Client, folder: str, is_alive: Callable[[], bool]) -> None:
-    deadline = Deadline(START_SECONDS)
+def start_deadline(timeout: float | None) -> Deadline:
+    return Deadline(START_SECONDS if timeout is None else settings.timeout(timeout))
+
+
+def too_slow(deadline: Deadline) -> str:
+    return f"was not ready in {deadline.seconds:g} s, and was ended. Give it a longer --timeout"
+
+
+def wait_until_ready(
+    client: Client, folder: str, is_alive: Callable[[], bool], deadline: Deadline
+) -> None:
     while is_alive() and deadline.left:
         with suppress(KernelClientError), client.conversation(1, probing=True) as conversation:
             # One queued hello is answered the moment that the kernel is ready.
-            if conversation.greet(deadline.within(2), until_free=True):
-                if conversation.is_ipython and not conversation.guest:
-                    conversation.install_guest(deadline)
-                conversation.remember_process()
+            if handshake.greet(conversation, deadline.within(2), until_free=True) == "free":
+                handshake.make_ready(conversation, Deadline(START_SECONDS))
                 return
         time.sleep(0.01)
     with open(os.path.join(folder, "stderr.txt"), errors="replace") as log:
         stderr = log.read()[-3000:].strip() or "(nothing)"
-    what = "exited while starting" if deadline.left else f"was not ready in {START_SECONDS} s"
-    raise KernelStartError(f"The kernel {what}. Check its kernelspec. Its stderr:\n{stderr}")
+    what = "exited while starting. Check its kernelspec" if deadline.left else too_slow(deadline)
+    raise KernelStartError(f"The kernel {what}. Its stderr:\n{stderr}")
 
 
 def _ask_to_exit(folder: str, pid: int) -> None:
     """An orderly exit lets the kernel's open files be flushed."""
     with suppress(KernelClientError), Client(FileTarget(connection_file(folder))) as client:
         with client.conversation(0.5, probing=True) as conversation:
-            if conversation.greet(Deadline(0.2), until_free=True):
+            if handshake.greet(conversation, Deadline(0.2), until_free=True) == "free":
                 conversation.send("control", "shutdown_request", {"restart": False})
                 deadline = Deadline(SHUTDOWN_SECONDS)
                 while start_time(pid) and deadline.left:

@@ -1,0 +1,80 @@
+"""Every operation, with the traits by which guest, client and front ends treat it."""
+
+from __future__ import annotations
+
+# The session id of each jk client starts with this. A user name could be someone's login name.
+SESSION_MARK = "jk-client-"
+
+
+class Operation:
+    """A plain class, since each call imports it and `dataclasses` is slow to import."""
+
+    def __init__(
+        self,
+        name: str,
+        handler: str = "",
+        *,
+        runs_code: bool = False,
+        changes_session: bool = False,
+        can_be_awaited: bool = False,
+        journalled: bool = False,
+        ends_with_caller: bool = False,
+        works_without_guest: bool = False,
+        keeps: str | None = None,
+        command: str = "",
+    ) -> None:
+        self.name = name
+        # "module:function" in the guest. The client carries out an operation that has none.
+        self.handler = handler
+        # It needs the main thread, so it waits for the user's cell. The others are reads.
+        self.runs_code = runs_code
+        self.changes_session = changes_session
+        # It goes on after a timeout, and `jk wait` can collect it.
+        self.can_be_awaited = can_be_awaited
+        self.journalled = journalled
+        # The guest ends it at the timeout, or when its caller has gone.
+        self.ends_with_caller = ends_with_caller
+        self.works_without_guest = works_without_guest
+        # A listing that is over the cap keeps its "first" or its "last" entries.
+        self.keeps = keeps
+        # How it is typed after `jk`.
+        self.command = command or name
+
+
+def _changing(name: str, handler: str, works_without_guest: bool = False) -> Operation:
+    return Operation(
+        name,
+        handler,
+        runs_code=True,
+        changes_session=True,
+        can_be_awaited=True,
+        journalled=True,
+        works_without_guest=works_without_guest,
+    )
+
+
+OPERATIONS = {
+    operation.name: operation
+    for operation in (
+        _changing("exec", "run.cells:execute", works_without_guest=True),
+        _changing("eval", "run.cells:evaluate"),
+        _changing("bash", "run.processes:run_bash"),
+        Operation(
+            "try",
+            "trial.supervisor:try_code",
+            runs_code=True,
+            journalled=True,
+            ends_with_caller=True,
+        ),
+        Operation("get", "inspect.reads:get", can_be_awaited=True),
+        Operation("plots", "inspect.reads:plots", can_be_awaited=True),
+        Operation("vars", "inspect.reads:variables", keeps="first"),
+        Operation("context", "inspect.reads:context"),
+        Operation("describe", "inspect.reads:describe"),
+        Operation("history", "inspect.reads:history", keeps="last"),
+        Operation("error", "inspect.reads:last_error", command="history --error"),
+        Operation("export", "inspect.export:export", ends_with_caller=True),
+        Operation("wait", can_be_awaited=True),
+        Operation("log", keeps="last"),
+    )
+}

@@ -1,0 +1,172 @@
+"""The messages between the guest and its clients. docs/architecture.md says how they are used.
+
+A call to a running kernel imports this only for type checking.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Dict, Literal, TypedDict, Union
+
+# A report, or a part of one. Its keys are those that the manual gives for `result_python`.
+Facts = Dict[str, Any]
+
+
+# Requests. Each names its `action`.
+
+
+class Start(TypedDict):
+    """On the shell channel. On control, it starts a read beside the running cell."""
+
+    action: Literal["start"]
+    id: str
+    op: str
+    args: dict[str, Any]
+    # On the kernel's clock. A request that is still queued by then is void.
+    expires: float | None
+    # How long the caller will wait.
+    seconds: float
+    detach: bool
+
+
+class Poll(TypedDict):
+    """`watch` is an onlooker's `progress`. `withdraw` also makes sure that it never starts."""
+
+    action: Literal["progress", "watch", "withdraw"]
+    id: str
+    offset: int
+
+
+class Interrupt(TypedDict):
+    action: Literal["interrupt"]
+    # Only this run, or else whatever is running.
+    id: str | None
+    force: bool
+
+
+class AskStatus(TypedDict):
+    action: Literal["status"]
+
+
+class Expire(TypedDict):
+    """End the kernel after `seconds` without work, leaving a file at `note`."""
+
+    action: Literal["expire"]
+    seconds: float
+    note: str
+
+
+Request = Union[Start, Poll, Interrupt, AskStatus, Expire]
+
+
+# A run's events are lines of JSON, `[kind, payload]`. Its outcome follows them.
+
+EventKind = Literal[
+    "stdout",
+    "stderr",
+    "long_text",
+    "display_data",
+    "update_display_data",
+    "execute_result",
+    "clear_output",
+    "value",
+    "report",
+    "bytes",
+]
+
+
+class Outcome(TypedDict, total=False):
+    # `postponed`: a read that is not safe beside the running cell. It and `refused` have `evalue`.
+    status: Literal["ok", "error", "timeout", "aborted", "refused", "postponed"]
+    warnings: list[str]
+    ename: str
+    evalue: str
+    traceback: list[str]
+    execution_count: int | None
+    result_type: str
+    changes: list[Facts]
+    isolation: Literal["fork", "copies"]
+    # The SHA-256 of the exported file.
+    digest: str
+    seconds: float
+
+
+# Replies. Each names its `kind`.
+
+
+class Hello(TypedDict):
+    kind: Literal["hello"]
+    clock: float
+    busy: bool
+    pid: int
+    host: str
+    # The guest's recent faults, if the caller asked for them.
+    log: list[str]
+
+
+class Progress(TypedDict):
+    kind: Literal["progress"]
+    state: Literal["not started", "started", "ended", "forgotten"]
+    clock: float
+    op: str | None
+    # `events` begins at this offset. With `more`, the rest can be asked for at once.
+    offset: int
+    events: str
+    more: bool
+    # Given with the last events. That of a forgotten run has only its status.
+    outcome: Outcome | None
+
+
+class Running(TypedDict):
+    by: Literal["agent", "user"]
+    id: str
+    code: str
+    seconds: float
+    stack: list[Facts]
+
+
+class Status(TypedDict):
+    kind: Literal["status"]
+    state: Literal["idle", "busy", "debugging"]
+    running: Running | None
+    pid: int
+    executable: str
+    cwd: str | None
+
+
+class Interruption(TypedDict):
+    kind: Literal["interruption"]
+    signalled: bool
+    running: Running | None
+
+
+class Done(TypedDict):
+    kind: Literal["done"]
+
+
+class Fault(TypedDict):
+    """The guest itself failed."""
+
+    kind: Literal["fault"]
+    error: str
+    details: str
+
+
+Reply = Union[Hello, Progress, Status, Interruption, Done, Fault]
+
+
+class Activity(TypedDict):
+    """Published as `jk_activity` when a request starts, and when one that runs code ends."""
+
+    id: str
+    op: str
+    # "running", or the outcome's.
+    status: str
+
+
+class Started(Activity):
+    code: str
+
+
+class Ended(Activity):
+    ename: str | None
+    seconds: float
