@@ -7,10 +7,12 @@ import math
 import os
 import pathlib
 import sys
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any, Dict
 
+from ..bootstrap import FILENAME_PREFIX
 from ..inspect.kinds import kind_of
 from .tracebacks import is_installed
 
@@ -67,3 +69,45 @@ def restore_module_data(data: ModuleData) -> None:
         vars(module).update(data.pop(module.__name__, {}))
 
     SourceFileLoader.exec_module = load_and_restore  # type: ignore[assignment,method-assign]
+
+
+def is_own_file(filename: object) -> bool:
+    """Whether Python source of this name is the user's: a cell, a script or a module."""
+    return (
+        isinstance(filename, str)
+        and not is_installed(filename)
+        and not filename.startswith((FILENAME_PREFIX, "<frozen "))
+    )
+
+
+def names_in(module: object) -> dict[str, Any]:
+    """A module's variables. Asking a lazy module for them in the usual way would load it."""
+    if not issubclass(type(module), ModuleType):
+        return {}
+    return vars(ModuleType)["__dict__"].__get__(module)  # type: ignore[no-any-return]
+
+
+def is_own_module(module: object) -> bool:
+    file = names_in(module).get("__file__")
+    return is_own_file(file) and str(file).endswith(".py")
+
+
+def own_modules(shell: Any) -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name, module in sys.modules.copy().items()
+        if is_own_module(module) and module is not shell.user_module
+    }
+
+
+def edited_modules(shell: Any) -> dict[str, ModuleType]:
+    """Those that `%autoreload` will load again before the next cell."""
+    reloader, edited = _autoreloader(shell), {}
+    for name, module in own_modules(shell).items() if reloader else ():
+        is_watched = reloader.check_all or name in reloader.modules
+        if is_watched and name not in reloader.skip_modules:
+            with suppress(OSError):
+                changed_at = os.path.getmtime(names_in(module)["__file__"])
+                if changed_at > reloader.modules_mtimes.get(name, math.inf):
+                    edited[name] = module
+    return edited

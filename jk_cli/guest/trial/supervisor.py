@@ -24,6 +24,7 @@ from typing import IO, Any, Callable, NamedTuple
 from .. import bootstrap
 from ..inspect.summaries import variables_of
 from ..protocol import Outcome
+from ..reach import Reach
 from ..run.own_modules import own_module_data
 from ..run.processes import drain, kill_tree, pump, spawn, text_writer
 from ..run.recorder import Recorder, Refusal
@@ -144,7 +145,7 @@ def _start_on_copies(
             return f"`{name}` ({error})"
         return None
 
-    names = _names_read_by(shell.transform_cell(code))
+    names = _names_read_by(shell.transform_cell(code)) | Reach(shell, code).names
     needed = {name: value for name, value in variables.items() if name in names}
     cell_files = getattr(shell.compile, "_filename_map", {})
     cells = {name: linecache.cache[name] for name in cell_files if name in linecache.cache}
