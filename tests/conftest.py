@@ -21,6 +21,11 @@ settings.load_profile("seeded")
 _NOT_INHERITED = ("JK_", "JUPYTER", "JPY_", "IPYTHON", "XDG_", "CODEX_", "CLAUDE", "SANDBOX_")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run every test, not only the quick tier")
+    parser.addoption("--exhibit", default="", help="only the zoo's exhibits with this in the name")
+
+
 @pytest.fixture(autouse=True)
 def share_of_the_machine(request, tmp_path_factory):
     """A test that starts a crowd of processes runs alone, or others' timeouts would expire."""

@@ -14,11 +14,23 @@ ROOT = Path(__file__).parents[2]
 REAL_ENVIRONMENT = dict(os.environ)
 
 _SCIENCE = ["numpy", "pandas", "matplotlib", "tqdm"]
+_TABLES = ["polars", "pyarrow", "scipy", "xarray"]
+_ZOO = [
+    *_SCIENCE,
+    *_TABLES,
+    *["dask[array]", "h5py", "ipywidgets", "joblib", "netCDF4", "scikit-learn", "seaborn"],
+    *["sqlalchemy", "statsmodels"],
+]
+_IPYKERNEL7 = ["ipykernel>=7,<8"]
+_SPYDER_KERNELS = ["spyder-kernels>=3.1,<4", "ipykernel<7", "ipython<9.18"]
 # None of these has spyder-jk.
 KERNELS = {
-    "ipykernel7": ["ipykernel>=7,<8", *_SCIENCE, "polars", "pyarrow", "scipy", "xarray"],
-    "spyder-kernels": ["spyder-kernels>=3.1,<4", "ipykernel<7", "ipython<9.18", *_SCIENCE],
+    "ipykernel7": [*_IPYKERNEL7, *_SCIENCE, *_TABLES],
+    "spyder-kernels": [*_SPYDER_KERNELS, *_SCIENCE],
     "python3.8": ["ipykernel", "pyzmq<27.1", *_SCIENCE],
+    "ipython7": ["ipython==7.34.0", "ipykernel==6.17.1", *_SCIENCE],
+    "ipykernel7-zoo": [*_IPYKERNEL7, *_ZOO],
+    "spyder-kernels-zoo": [*_SPYDER_KERNELS, *_ZOO],
 }
 
 

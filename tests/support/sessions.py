@@ -28,7 +28,7 @@ def kill_tree(pid):
 def kernel_command(flavour):
     if flavour == "R":
         return ["R", "--slave", "-e", "IRkernel::main()", "--args"]
-    module = "spyder_kernels.console" if flavour == "spyder-kernels" else "ipykernel_launcher"
+    module = "spyder_kernels.console" if flavour.startswith("spyder") else "ipykernel_launcher"
     return [str(kernel_python(flavour)), "-m", module, "-f"]
 
 
