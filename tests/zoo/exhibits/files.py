@@ -11,6 +11,7 @@ EXHIBITS = [
             Try("for f in [1]: pass"),
             Try("del f; import gc; gc.collect(); 1"),
             Try("open('rows.csv').read()"),
+            Try("handles = None; import gc; gc.collect(); 1"),
             Try("f.write('row2\\n'); f.flush()", writes=True, refusable=ROUTES, naming="f"),
         ],
         probes=["f.closed"],

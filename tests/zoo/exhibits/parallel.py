@@ -56,6 +56,7 @@ EXHIBITS = [
             Try("list(pool.map(abs, [-1, -2]))", refusable=["copies"], naming="pool"),
             Try("with ThreadPoolExecutor(2) as new: print(list(new.map(abs, sizes)))"),
             Try("sizes.append(2); sizes"),
+            Try("pool = future = None; import gc; gc.collect(); sizes"),
         ],
         execs=[Exec("pool.submit(print, 'pooled').result()", agent_sees="pooled", or_warns=True)],
         probes=["sizes"],

@@ -28,6 +28,7 @@ EXHIBITS = [
             Try("col.base is M.base, np.shares_memory(col, M)"),
             Try("fortran.flags.f_contiguous, wide.strides, flipped.strides"),
             Try("frozen[0] = 1", raises="ValueError"),
+            Try("fortran[0] = 9; M[0].tolist()"),
         ],
         probes=["M.tolist(), frozen.flags.writeable"],
         next_cells=["M += 1; col"],
@@ -68,6 +69,7 @@ EXHIBITS = [
         tries=[
             Try("np.random.rand()"),
             Try("rng.integers(100, size=3).tolist()"),
+            Try("[child.random() for child in rng.spawn(2)]"),
             Try("np.array([np.pi])"),
             Try("np.random.seed(1); np.set_printoptions(precision=5); np.random.rand(1)"),
             Try("np.ones(1) / 0", raises="FloatingPointError"),
