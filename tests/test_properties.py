@@ -2,13 +2,13 @@
 
 import ast
 import json
-from contextlib import suppress
 
-from hypothesis import given
+import pytest
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from jupyter_client.session import Session
 
-from jk_cli import ConnectionFileError, InvalidRequest
+from jk_cli import ConnectionFileError
 from jk_cli.client.json_cap import dumps
 from jk_cli.guest import json_form
 from jk_cli.guest.inspect import names
@@ -59,16 +59,32 @@ def test_an_altered_frame_is_refused(content, index, replacement):
     framing = wire.Framing("key", "hmac-sha256")
     frames = framing.pack(wire.new_message("x", content, "session"))
     altered = [*frames[:index], replacement, *frames[index + 1 :]]
-    with suppress(wire.BadMessage):
+    assume(altered != frames)
+    assert framing.unpack(frames)[1]["content"] == content
+    with pytest.raises(wire.BadMessage):
         framing.unpack(altered)
-        assert altered == frames
 
 
-@given(python_values)
+def nan_keys_collide(value):
+    """After JSON, all NaNs are one object, so keys that differ only in their NaNs become one."""
+    if isinstance(value, dict):
+        with_nan = [key for key in value if "nan" in repr(key)]
+        return len(with_nan) > 1 or any(map(nan_keys_collide, value.values()))
+    return isinstance(value, (list, tuple)) and any(map(nan_keys_collide, value))
+
+
+def after_the_wire(value):
+    return json_form.decode(json.loads(json.dumps(Encoder().encode(value))))
+
+
+@given(python_values.filter(lambda value: not nan_keys_collide(value)))
 def test_values_arrive_exactly(value):
-    with suppress(json_form.NoJsonForm):  # Two NaN keys become one.
-        arrived = json_form.decode(json.loads(json.dumps(Encoder().encode(value))))
-        assert repr(arrived) == repr(value)
+    assert repr(after_the_wire(value)) == repr(value)
+
+
+def test_keys_that_would_become_one_are_refused():
+    with pytest.raises(json_form.NoJsonForm):
+        after_the_wire({float("nan"): 1, float("nan"): 2})
 
 
 @given(st.frozensets(st.integers() | st.text()))
@@ -76,20 +92,31 @@ def test_sets_arrive_as_sets(value):
     assert json_form.decode(Encoder().encode([value, set(value)])) == [value, set(value)]
 
 
-@given(
-    st.dictionaries(
-        st.sampled_from([1, "1", 1.5, "1.5", None, "null", False, "false"]), python_values
-    )
-)
+JSON_KEYS = {
+    1: "1",
+    "1": "1",
+    1.5: "1.5",
+    "1.5": "1.5",
+    None: "null",
+    "null": "null",
+    False: "false",
+}
+
+
+@given(st.dictionaries(st.sampled_from(list(JSON_KEYS)), documents))
 def test_the_json_form_is_strict_and_loses_no_key(value):
-    with suppress(json_form.NoJsonForm):
-        assert len(json.loads(dumps(json_form.to_json(value)))) == len(value)
+    expected = {JSON_KEYS[key]: item for key, item in value.items()}
+    if len(expected) == len(value):
+        assert json.loads(dumps(json_form.to_json(value))) == expected
+    else:
+        with pytest.raises(json_form.NoJsonForm):
+            json_form.to_json(value)
 
 
 @given(pieces_of("{", "}", '"shell_port"', ":", "1", ",", "[", '"ip"', "null", '"', "\n"))
-def test_any_connection_text_is_read_or_refused(text):
-    with suppress(ConnectionFileError):
-        assert set(connection.PORTS) < set(connection.parse(text, "it"))
+def test_text_that_lacks_a_port_is_refused(text):
+    with pytest.raises(ConnectionFileError):
+        connection.parse(text, "it")
 
 
 @given(st.text(), st.text(), st.text(st.characters(categories=["L", "N", "P"])))
@@ -99,14 +126,20 @@ def test_connection_info_is_found_in_any_text(before, after, key):
 
 
 @given(pieces_of("a", ".", "[", "]", "(", ")", "1", "'k'", ":", "-", ",", "f'{b}'", " ", ":=", "*"))
+@example("a.b[1:, 'k'][-1]")
+@example("a[f(1)]")
 def test_an_accepted_name_can_run_nothing(text):
     harmless = (
         "Expression Name Attribute Subscript Constant Slice Tuple List UnaryOp USub UAdd Load"
     )
-    with suppress(InvalidRequest):
-        nodes = list(ast.walk(ast.parse(names.check(text).strip(), mode="eval")))
-        assert {type(node).__name__ for node in nodes} <= set(harmless.split())
-        assert sum(isinstance(node, ast.Name) for node in nodes) == 1
+    try:
+        variable, _ = names.parse(text)
+    except ValueError:
+        assert text != "a.b[1:, 'k'][-1]"
+        return
+    nodes = list(ast.walk(ast.parse(text.strip(), mode="eval")))
+    assert {type(node).__name__ for node in nodes} <= set(harmless.split())
+    assert [node.id for node in nodes if isinstance(node, ast.Name)] == [variable]
 
 
 @given(
@@ -146,6 +179,15 @@ def test_the_cap_keeps_the_ends_and_loses_nothing(chunks, cap):
             "{{'token': '{}'}}",
             "https://u:{}@h/",
             "h/?a=1&token={}&b=2",
+            "%env API_TOKEN {}",
+            "%set_env DB_PASSWORD = {}",
+            "!tool --password {} --fast",
+            "os.environ.setdefault('OPENAI_API_KEY', '{}')",
+            "os.getenv('HF_TOKEN', default='{}')",
+            "get(url, auth=('me', '{}'))",
+            "get(url, auth=HTTPBasicAuth(user, '{}'))",
+            "smtp.login('me', '{}')",
+            "[('user', 'me'), ('password', '{}')]",
         ]
     ),
 )

@@ -80,23 +80,6 @@ def test_torch(home):
         assert jk_cli.eval_expression(kernel, "t.sum()").result_python == 600
 
 
-def test_awkward_objects_spoil_only_their_own_line(session):
-    session.run(
-        "import time\n"
-        "def with_repr(body): return type('Odd', (), {'__repr__': lambda self: body()})()\n"
-        "def spin():\n    while True: pass\n"
-        "a_raises = with_repr(lambda: 1 / 0); b_sleeps = with_repr(lambda: time.sleep(600))\n"
-        "c_spins = with_repr(spin); d_fine = with_repr(lambda: '<fine>')\n"
-        "steps = iter([1, 2]); loop = []; loop.append(loop)\n"
-        "unhashable = type('Meta', (type,), {'__eq__': lambda a, b: True})('Odd', (), {})()"
-    )
-    lines = lines_by_name(session)
-    assert lines["a_raises"] == "Odd = <repr raised ZeroDivisionError>"
-    assert lines["b_sleeps"] == lines["c_spins"] == "Odd = <repr is slow>"
-    assert lines["d_fine"] == "Odd = <fine>"
-    assert session.value("list(steps)") == [1, 2]
-
-
 def test_credentials_are_masked_except_on_purpose(session, client):
     secrets = ["hunter2-pw", "sk-" + "a1" * 20, "url-pw-99", "nested-tok", "env-value-1", "in-call"]
     session.run(

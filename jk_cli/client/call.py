@@ -133,6 +133,8 @@ def closing_lines(operation: Operation, result: Result) -> list[tuple[str, list[
     """What text mode prints after the code's own output."""
     report: list[str] = []
     notes = [*result.traceback, *(f"jk: {warning}" for warning in result.warnings)]
+    if result.isolation == "copies":
+        notes.append("jk: This ran on copies of the variables, in a separate interpreter.")
     if result.changes or not operation.runs_code:
         from jk_cli.render import reports
 

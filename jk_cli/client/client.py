@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import os
 import re
 import time
@@ -22,7 +23,6 @@ from jk_cli.errors import (
     KernelUnreachable,
     UnknownRun,
 )
-from jk_cli.guest.inspect import names
 from jk_cli.transport.base import Target
 
 if TYPE_CHECKING:
@@ -31,6 +31,20 @@ if TYPE_CHECKING:
 MAX_CODE_CHARS = 4_000_000
 STATUS_SECONDS = 2
 INTERRUPT_SECONDS = 10
+
+
+def _checked(name: str) -> str:
+    if not name.isidentifier() or keyword.iskeyword(name):  # Parsing takes a slow import.
+        from jk_cli.guest.inspect import names
+
+        try:
+            names.parse(name)
+        except ValueError:
+            raise InvalidRequest(
+                f"{name[:80]!r} is not a variable with attributes and literal subscripts, such as "
+                'cfg.paths["raw"]. For calls and other expressions, use `jk eval`.'
+            ) from None
+    return name
 
 
 class Client:
@@ -102,7 +116,7 @@ class Client:
 
     def get_variable(self, name: str, **options: Unpack[Options]) -> Result:
         """A variable's value. `name` may have attributes and literal subscripts."""
-        return self._read("get", {"name": names.check(name)}, options)
+        return self._read("get", {"name": _checked(name)}, options)
 
     def list_variables(
         self, *, include_private: bool = False, repr_length: int = 80, **options: Unpack[Options]
@@ -118,7 +132,7 @@ class Client:
 
     def describe(self, name: str, **options: Unpack[Options]) -> Result:
         """A closer look at a table, array, function, class or other object."""
-        return self._read("describe", {"name": names.check(name)}, options)
+        return self._read("describe", {"name": _checked(name)}, options)
 
     def get_history(
         self, n: int = 20, *, error: bool = False, **options: Unpack[Options]
@@ -144,7 +158,7 @@ class Client:
         from jk_cli.client.export_file import export
 
         call = Call("export", self.target, options)
-        export(self._pool, call, names.check(name), os.fspath(file), force)
+        export(self._pool, call, _checked(name), os.fspath(file), force)
         return call.finish()
 
     def get_log(self, **options: Unpack[Options]) -> Result:

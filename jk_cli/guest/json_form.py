@@ -35,7 +35,7 @@ def decode(encoded: Any) -> Any:
     return value
 
 
-def _key(key: object) -> str:
+def json_key(key: object) -> str:
     form = to_json(key)
     if isinstance(form, list):
         raise NoJsonForm("it has keys that JSON cannot hold")
@@ -52,7 +52,7 @@ def to_json(value: Any) -> Any:
             raise NoJsonForm("it holds an integer of more than 4,200 digits")
         return value
     if isinstance(value, dict):
-        form = {_key(key): to_json(item) for key, item in value.items()}
+        form = {json_key(key): to_json(item) for key, item in value.items()}
         if len(form) != len(value):
             raise NoJsonForm("two of its keys would become one")
         return form

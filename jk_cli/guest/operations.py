@@ -73,7 +73,7 @@ OPERATIONS = {
         Operation("describe", "inspect.reads:describe"),
         Operation("history", "inspect.reads:history", keeps="last"),
         Operation("error", "inspect.reads:last_error", command="history --error"),
-        Operation("export", "inspect.export:export", ends_with_caller=True),
+        Operation("export", "export.transfer:export", ends_with_caller=True),
         Operation("wait", can_be_awaited=True),
         Operation("log", keeps="last"),
     )

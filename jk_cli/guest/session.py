@@ -16,7 +16,7 @@ from typing import Any, Callable, Iterator, Literal, Mapping, NamedTuple
 
 from .hooks import guarded, hook
 from .inspect.masking import mask_text
-from .inspect.summaries import shorten
+from .inspect.previews import shorten
 from .protocol import Ended, Facts, Running, Started
 from .run.runs import Run
 from .run.tracebacks import is_installed, is_machinery, label

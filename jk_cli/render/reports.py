@@ -165,6 +165,8 @@ def _columns(facts: Facts) -> list[str]:
     rows = [["column", "dtype", "nulls", "range", "first rows"]]
     for column in facts["columns"]:
         spread = f"{column['distinct']:,} distinct" if "distinct" in column else ""
+        if "distinct_over" in column:
+            spread = f"over {column['distinct_over']:,} distinct"
         spread = f"{column['min']} to {column['max']}" if "min" in column else spread
         head = " | ".join(column["head"])
         rows.append([column["name"], column["dtype"], f"{column['nulls']:,}", spread, head])

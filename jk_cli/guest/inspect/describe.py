@@ -5,154 +5,170 @@ from __future__ import annotations
 import ast
 import inspect
 import linecache
-import sys
+import types
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from ..protocol import Facts
 from ..session import Session
-from .kinds import kind_of
+from . import statistics, trust
+from .kinds import DATA, TABLES, as_library_object, base_named, dtype_text, kind_of, leaf_base
 from .masking import MASK, is_secret_name, mask_text
-from .summaries import preview, shorten, summarise
+from .previews import first_pairs, length_of, preview, shorten, signature
+from .static import (
+    ABSENT,
+    attributes,
+    class_attribute,
+    is_a,
+    module_of,
+    mro,
+    name_of,
+    namespace_of,
+    package_of,
+)
+from .summaries import head, label_text, summarise
 
 MAX_COLUMNS = 200
 MAX_MEMBERS = 60
 HEAD_ROWS = 5
-
-# Stands for an attribute that only `__getattr__` knows.
-_COMPUTED = property()
+_FUNCTIONS = (types.FunctionType, types.BuiltinFunctionType, types.MethodType)
 
 
 def _cell_text(value: Any, secret: bool) -> str:
-    if isinstance(value, float):
-        return repr(float(f"{value:.6g}")) if abs(value) < 1e6 else repr(float(value))
-    if isinstance(value, str):
+    if type(value) is float:
+        return repr(float(f"{value:.6g}")) if abs(value) < 1e6 else repr(value)
+    if type(value) is str:
         return MASK if secret else shorten(mask_text(value[:700]), 40)
-    return shorten(preview(value, 40) if isinstance(value, (list, dict)) else str(value), 40)
+    is_known = leaf_base(value) is type(value) and not secret
+    return shorten(mask_text(str(value)) if is_known else preview(value, 40, secret), 40)
 
 
-def _column(name: Any, column: Any) -> dict[str, Any]:
-    is_polars = hasattr(column, "null_count")
-    nulls = column.null_count() if is_polars else column.isna().sum()
-    secret = is_secret_name(name)
-    facts = {"name": str(name), "dtype": str(column.dtype), "nulls": int(nulls)}
-    ordered = (
-        column.dtype.is_numeric() or column.dtype.is_temporal()
-        if is_polars
-        else column.dtype.kind in "iufmM"
-    )
-    if ordered and nulls < len(column):
-        facts.update(min=str(column.min()), max=str(column.max()))
-    else:
-        with suppress(Exception):  # Lists and dicts cannot be counted.
-            facts["distinct"] = int(
-                column.drop_nulls().n_unique() if is_polars else column.nunique()
-            )
-    first = getattr(column, "iloc", column)[:HEAD_ROWS].to_list()
-    facts["head"] = [_cell_text(item, secret) for item in first]
-    return facts
+def _column(name: Any, column: Any, secret_rows: list[bool]) -> Facts:
+    first = head(column, HEAD_ROWS)
+    return {
+        "name": label_text(name),
+        "dtype": dtype_text(column.dtype),
+        **statistics.of_column(column),
+        "head": [_cell_text(x, row or is_secret_name(name)) for x, row in zip(first, secret_rows)],
+    }
 
 
-def _table(value: Any, kind: str) -> dict[str, Any]:
+def _table(data: Any, kind: str, secret: bool) -> Facts:
     if kind == "series":
-        series = value.to_series() if hasattr(value, "to_series") else value
-        return {"columns": [_column(value.name, series)]}
-    names = list(islice(value.columns, MAX_COLUMNS))
-    pick = value.to_series if kind == "polars table" else lambda i: value.iloc[:, i]
-    facts: dict[str, Any] = {"columns": [_column(name, pick(i)) for i, name in enumerate(names)]}
+        is_index = base_named(type(data), ["pandas.Index"])
+        columns = [(data.name, data.to_series() if is_index else data)]
+    else:
+        pick = data.to_series if kind == "polars table" else lambda n: data.iloc[:, n]
+        columns = [(name, pick(n)) for n, name in enumerate(islice(data.columns, MAX_COLUMNS))]
+    labels = head(data.index, HEAD_ROWS) if hasattr(type(data), "iloc") else []
+    # Settings are often kept as rows: the index, or the first of two columns, names the value.
+    by_label = [secret or is_secret_name(label) for label in labels] + [secret] * HEAD_ROWS
+    keys = head(columns[0][1], HEAD_ROWS) if len(columns) == 2 else []
+    by_key = [row or is_secret_name(key) for row, key in zip(by_label, keys)] or by_label
+    facts: Facts = {
+        "columns": [_column(*column, by_key if n else by_label) for n, column in enumerate(columns)]
+    }
     if kind == "pandas table":
-        facts["index"] = [_cell_text(label, False) for label in value.index[:HEAD_ROWS]]
+        facts["index"] = [_cell_text(label, False) for label in labels]
     return facts
 
 
-def _statistics(value: Any, kind: str) -> dict[str, Any]:
-    if kind == "tensor":
-        value = value.detach().cpu()
-        value = (value.float() if "bfloat" in str(value.dtype) else value).numpy()
-    elif kind == "labelled array":
-        value = value.variable._data  # `values` would load or compute a lazy array.
+def _statistics(data: Any, kind: str) -> Facts:
+    if kind == "labelled array":
+        data = data.variable._data  # `values` would load or compute a lazy array.
+        data = as_library_object(data) if kind_of(type(data)) == "array" else None
     elif kind == "sparse":
-        value = value.tocoo().data
-    if kind_of(type(value)) != "array" or value.dtype.kind not in "biuf" or not value.size:
-        return {}
-    numpy = sys.modules["numpy"]
-    value = value.compressed() if hasattr(value, "compressed") else numpy.asarray(value)
-    finite = numpy.isfinite(value)
-    statistics = {"non_finite": int(value.size - finite.sum())}
-    values = value[finite] if statistics["non_finite"] else value
-    if values.size:
-        statistics.update(min=values.min().item(), max=values.max().item())
-        with numpy.errstate(all="ignore"):
-            statistics.update(
-                mean=values.mean(dtype=float).item(), std=values.std(dtype=float).item()
-            )
-    return {"statistics_of_stored_values" if kind == "sparse" else "statistics": statistics}
+        data = (data if data.format in ("csr", "csc", "coo", "bsr") else data.tocoo()).data
+    found = None if data is None else statistics.of_array(data)
+    title = "statistics_of_stored_values" if kind == "sparse" else "statistics"
+    return {title: found} if found else {}
 
 
 def _class_source(session: Session, cls: type) -> str | None:
     """`inspect` cannot find a class defined in a cell, so search the cells."""
-    files = [f.__code__.co_filename for f in vars(cls).values() if inspect.isfunction(f)]
+    files = [
+        f.__code__.co_filename for f in namespace_of(cls).values() if is_a(f, types.FunctionType)
+    ]
     texts = ["".join(linecache.getlines(file)) for file in files]
     texts += [cell["code"] for cell in reversed(list(session.cells.values()))]
-    for text in (text for text in texts if f"class {cls.__name__}" in text):
+    for text in (text for text in texts if f"class {name_of(cls)}" in text):
         with suppress(SyntaxError):
-            source = session.shell.transform_cell(text)
+            source = session.shell.input_transformer_manager.transform_cell(text)
             for node in reversed(list(ast.walk(ast.parse(source)))):
-                if isinstance(node, ast.ClassDef) and node.name == cls.__name__:
+                if isinstance(node, ast.ClassDef) and node.name == name_of(cls):
                     first = min([node.lineno, *(line.lineno for line in node.decorator_list)])
                     return "\n".join(source.split("\n")[first - 1 : node.end_lineno])
     return None
 
 
-def _definition(session: Session, value: Any) -> dict[str, Any]:
-    source = None
-    if isinstance(value, type) and value.__module__ == "__main__":
+def _definition(session: Session, name: str, value: Any) -> Facts:
+    is_ordinary = is_a(value, _FUNCTIONS)
+    source, text = None, signature(value)
+    if is_a(value, type) and module_of(value) == "__main__":
         source = _class_source(session, value)
-    else:
+    if source is None:
+        # `inspect` asks the object itself, or its metaclass.
+        is_ordinary |= is_a(value, type) and package_of(type(value)) in ("builtins", "abc", "enum")
+        is_ordinary |= package_of(type(value)) in ("functools", "numpy")
+        if trust.is_beside_a_cell() and not is_ordinary:
+            raise trust.postpone(name, type(value))
         with suppress(OSError, TypeError):
             source = inspect.getsource(value)
-    facts = {"signature": preview(value, 2000), "source": source and mask_text(source.rstrip())}
+    facts = {"signature": text, "source": source and mask_text(source.rstrip())}
     return facts if source else {**facts, "doc": inspect.getdoc(value)}
 
 
-def _members(value: Any, secret: bool) -> dict[str, Any]:
-    if isinstance(value, dict):
-        items = {
-            k if isinstance(k, str) else preview(k, 40): value[k]
-            for k in islice(value, MAX_MEMBERS)
-        }
-        return {"items": summarise(items, 80, secret)}
+def _members(value: Any, secret: bool) -> Facts:
+    pairs = first_pairs(value, MAX_MEMBERS)
+    if pairs is not None:
+        return {"items": summarise({label_text(key): item for key, item in pairs}, 80, secret)}
+    cls, stored = type(value), attributes(value)
+    if trust.is_beside_a_cell():
+        names = {*stored, *(name for base in mro(cls) for name in list(namespace_of(base)))}
+    else:
+        names = set(dir(value))
     # Properties are named but not read: reading one can run anything.
-    attributes, methods, properties = {}, [], []
-    for name in (name for name in dir(value) if not name.startswith("_")):
-        member = inspect.getattr_static(value, name, _COMPUTED)
-        if inspect.ismemberdescriptor(member):
-            with suppress(AttributeError):  # An empty slot.
-                attributes[name] = getattr(value, name)
-        elif inspect.isroutine(member) and not hasattr(member, "attrname"):
+    values, methods, properties = {}, [], []
+    for name in sorted(name for name in names if name[:1] != "_"):
+        member = class_attribute(cls, name)
+        computes = class_attribute(type(member), "__get__") is not ABSENT
+        is_property = computes and class_attribute(type(member), "__set__") is not ABSENT
+        if name in stored and (type(member) is types.MemberDescriptorType or not is_property):
+            values[name] = stored[name]
+        elif computes and (callable(member) or is_a(member, (classmethod, staticmethod))):
             methods.append(name)
-        elif hasattr(type(member), "__get__"):
+        elif computes or member is ABSENT:
             properties.append(name)
         else:
-            attributes[name] = member
+            values[name] = member
+    methods += [name for name, item in values.items() if is_a(item, _FUNCTIONS)]
+    shown = (item for item in values.items() if not is_a(item[1], _FUNCTIONS))
     return {
-        "attributes": summarise(dict(islice(attributes.items(), MAX_MEMBERS)), 80, secret),
+        "attributes": summarise(dict(islice(shown, MAX_MEMBERS)), 80, secret),
         "properties": properties,
         "methods": methods,
     }
 
 
-def describe_value(session: Session, name: str, value: Any) -> dict[str, Any]:
-    facts = summarise({name: value}, 200)[0]
+def describe_value(session: Session, name: str, value: Any) -> Facts:
+    facts, secret = summarise({name: value}, 200)[0], is_secret_name(name)
     kind = kind_of(type(value))
-    if kind in ("pandas table", "polars table", "series"):
-        facts.update(_table(value, kind))
-    elif kind in ("array", "tensor", "sparse", "labelled array"):
-        facts.update(_statistics(value, kind))
-    elif kind == "dataset":
-        facts["items"] = summarise({str(key): value[key] for key in value.variables}, 80)
-    elif inspect.isroutine(value) or isinstance(value, type):
-        facts.update(_definition(session, value))
-    elif type(value) not in (str, bytes, int, float, bool, list, tuple, set, type(None)):
-        facts.update(_members(value, is_secret_name(name)))
+    data = as_library_object(value) if kind in DATA else None
+    if kind and data is not None:
+        if kind in (*TABLES, "series"):
+            trust.check(name, data)  # Counting its objects compares them.
+            facts.update(_table(data, kind, secret))
+        elif kind == "dataset":
+            facts["items"] = summarise({label_text(key): data[key] for key in data.variables}, 80)
+        else:
+            facts.update(_statistics(data, kind))
+    elif signature(value):
+        facts.update(_definition(session, name, value))
+    elif is_a(value, dict) or package_of(type(value)) != "builtins" or not _is_simple(value):
+        facts.update(_members(value, secret))
     return facts
+
+
+def _is_simple(value: Any) -> bool:
+    return value is None or is_a(value, (int, float)) or length_of(value) is not None

@@ -1,45 +1,158 @@
-"""Recognises the data libraries' types by name, without importing them."""
+"""The types that jk knows. They are recognised by name, so that nothing is imported."""
 
 from __future__ import annotations
 
-_KINDS = {
-    ("pandas", "DataFrame"): "pandas table",
-    ("pandas", "Series"): "series",
-    ("pandas", "Index"): "series",
-    ("polars", "DataFrame"): "polars table",
-    ("polars", "Series"): "series",
-    ("numpy", "ndarray"): "array",
-    ("numpy", "generic"): "scalar",
-    ("torch", "Tensor"): "tensor",
-    ("scipy", "spmatrix"): "sparse",
-    ("scipy", "sparray"): "sparse",
-    ("xarray", "DataArray"): "labelled array",
-    ("xarray", "Dataset"): "dataset",
-    ("matplotlib", "Figure"): "figure",
+import datetime
+import mmap
+import sys
+import types
+from typing import Any
+
+from .static import (
+    attributes,
+    class_attribute,
+    instance_dict,
+    is_a,
+    mro,
+    name_of,
+    package_of,
+    slots_of,
+)
+
+_NAMES = {
+    "pandas table": "pandas.DataFrame",
+    "polars table": "polars.DataFrame",
+    "series": "pandas.Series pandas.Index polars.Series",
+    "array": "numpy.ndarray",
+    "scalar": "numpy.generic",
+    "tensor": "torch.Tensor",
+    "sparse": "scipy.spmatrix scipy.sparray",
+    "labelled array": "xarray.DataArray",
+    "dataset": "xarray.Dataset",
+    "figure": "matplotlib.Figure",
     # Printing or measuring one of these runs a query or a computation.
-    ("polars", "LazyFrame"): "lazy",
-    ("django", "QuerySet"): "lazy",
-    ("duckdb", "DuckDBPyRelation"): "lazy",
-    ("_duckdb", "DuckDBPyRelation"): "lazy",
-    ("ibis", "Expr"): "lazy",
-    ("pyspark", "DataFrame"): "lazy",
-    ("dask", "DaskMethodsMixin"): "lazy",
+    "lazy": "polars.LazyFrame django.QuerySet duckdb.DuckDBPyRelation _duckdb.DuckDBPyRelation "
+    "ibis.Expr pyspark.DataFrame dask.DaskMethodsMixin",
 }
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+TABLES = ("pandas table", "polars table")
+DATA = (*TABLES, "series", "array", "tensor", "sparse", "labelled array", "dataset")
+
+# Small values whose `repr` looks at nothing but the value.
+_LEAF_NAMES = """
+    datetime.date datetime.time datetime.timedelta datetime.timezone zoneinfo.ZoneInfo
+    decimal.Decimal fractions.Fraction uuid.UUID re.Pattern re.Match pathlib.PurePath
+    ipaddress._IPAddressBase logging.Logger _thread.lock _thread.RLock _io.FileIO
+    numpy.dtype numpy.ufunc numpy.Generator numpy.RandomState torch.device torch.dtype
+    pandas.Timestamp pandas.Timedelta pandas.Period pandas.Interval pandas.NAType pandas.NaTType
+    pandas.BaseOffset pandas.ExtensionDtype polars.DataType astropy.UnitBase pint.UnitsContainer
+"""
+_LEAVES = frozenset(_LEAF_NAMES.split())
+_TIME_ZONES = ("builtins", "datetime", "zoneinfo", "backports", "pytz", "dateutil")
+# By `id`, since hashing a class can run its metaclass.
+SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
+_SIMPLE = frozenset(map(id, (range, type(...), type(NotImplemented), types.GeneratorType)))
+
+_kinds: dict[int, tuple[type, str | None]] = {}
 
 
-def package_of(cls: type) -> str:
-    return str(getattr(cls, "__module__", "")).partition(".")[0]
+def dotted(cls: type) -> str:
+    return f"{package_of(cls)}.{name_of(cls)}"
+
+
+def base_named(cls: type, names: Any) -> type | None:
+    """The nearest class among its bases with one of these names, such as `pandas.Index`."""
+    return next((base for base in mro(cls) if dotted(base) in names), None)
 
 
 def kind_of(cls: type) -> str | None:
-    for base in cls.__mro__:
-        kind = _KINDS.get((package_of(base), base.__name__))
-        if kind:
-            return kind
-    return None
+    known = _kinds.get(id(cls))
+    if known is None:
+        if len(_kinds) > 1000:
+            _kinds.clear()
+        base = base_named(cls, _KINDS)
+        known = _kinds[id(cls)] = cls, None if base is None else _KINDS[dotted(base)]
+    return known[1]
 
 
 def type_name(cls: type) -> str:
     """`int`, `pandas.DataFrame`, or the bare name of a class defined in the session."""
-    package = package_of(cls)
-    return cls.__name__ if package in ("builtins", "__main__") else f"{package}.{cls.__name__}"
+    return name_of(cls) if package_of(cls) in ("builtins", "__main__") else dotted(cls)
+
+
+def leaf_base(value: object) -> type | None:
+    """The known class by whose `repr` this small value can be shown, if there is one."""
+    cls = type(value)
+    if id(cls) in _SIMPLE:
+        return cls
+    base = base_named(cls, _LEAVES)
+    for timed in (datetime.datetime, datetime.time):
+        if issubclass(cls, timed):
+            zone = vars(timed)["tzinfo"].__get__(value)
+            base = base if package_of(type(zone)) in _TIME_ZONES else None
+    return base and next(own for own in mro(cls) if package_of(own) == package_of(base))
+
+
+def library_class(cls: type) -> type:
+    """For a subclass of a known kind of data, the class that its library provides."""
+    package = package_of(base_named(cls, _KINDS) or cls)
+    return next(base for base in mro(cls) if package_of(base) == package)
+
+
+def as_library_object(value: Any) -> Any:
+    """The same data in its library's own class, so that no subclass's method runs. Or None."""
+    cls = type(value)
+    own, kind = library_class(cls), kind_of(cls)
+    if kind == "array":
+        return _as_numpy(value, own)
+    if own is cls and package_of(cls) != "pandas":
+        return value
+    if kind in ("tensor", "scalar") or base_named(cls, ["pandas.Index"]):
+        return value if own is cls else None
+    twin: Any = object.__new__(own)
+    stored = attributes(value)
+    for name, slot in slots_of(own).items():
+        if name in stored:
+            slot.__set__(twin, stored[name])
+    if instance_dict(twin) is not None:
+        # pandas deep-copies `attrs`, which can hold anything, at every step.
+        blank: dict[str, Any] = {name: {} for name in ("_attrs", "_item_cache") if name in stored}
+        vars(twin).update({**stored, **blank})
+    return twin
+
+
+def _as_numpy(array: Any, own: type) -> Any:
+    numpy = sys.modules["numpy"]
+    plain = numpy.ndarray.view(array, numpy.ndarray)
+    if base_named(own, ["numpy.MaskedArray"]):
+        return numpy.ma.MaskedArray(plain, mask=attributes(array)["_mask"])
+    return plain
+
+
+def is_unmapped(array: Any) -> bool:
+    """Whether its memory is a map that was closed, or whose file has shrunk. A read would crash."""
+    base_of = vars(sys.modules["numpy"].ndarray)["base"].__get__
+    while kind_of(type(array)) == "array":
+        array = base_of(array)
+    if not is_a(array, mmap.mmap):
+        return False
+    try:
+        return mmap.mmap.closed.__get__(array) or mmap.mmap.size(array) < len(array)  # type: ignore[attr-defined]
+    except (OSError, ValueError):  # It has no file.
+        return False
+
+
+def unit_of(value: object) -> str | None:
+    """The unit of an Astropy or pint quantity."""
+    stored = attributes(value) if package_of(type(value)) in ("astropy", "pint") else {}
+    unit = stored.get("_unit", stored.get("_units"))
+    return str(unit) if unit is not None and leaf_base(unit) is type(unit) else None
+
+
+def dtype_text(dtype: Any) -> str:
+    """Other packages can add dtypes to pandas."""
+    cls = type(dtype)
+    if package_of(cls) in ("numpy", "pandas", "polars", "torch"):
+        return str(dtype)
+    name = class_attribute(cls, "name")
+    return name if type(name) is str else name_of(cls)

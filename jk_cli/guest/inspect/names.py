@@ -2,42 +2,43 @@
 
 from __future__ import annotations
 
-import keyword
-
-from jk_cli.errors import InvalidRequest
+import ast
+from typing import Any, List, Tuple
 
 MAX_CHARS = 2000
 
+# ("attribute", its name) or ("item", its key).
+Steps = List[Tuple[str, Any]]
 
-def check(name: str) -> str:
-    if name.isidentifier() and not keyword.iskeyword(name):
-        return name
-    import ast
 
-    def is_literal(node: ast.expr | None) -> bool:
-        if isinstance(node, ast.Slice):
-            return all(map(is_literal, (node.lower, node.upper, node.step)))
-        if isinstance(node, (ast.Tuple, ast.List)):
-            return all(map(is_literal, node.elts))
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, (ast.USub, ast.UAdd)):
-            return isinstance(node.operand, ast.Constant) and type(node.operand.value) in (
-                int,
-                float,
-            )
-        return node is None or isinstance(node, ast.Constant)
+def _key(node: Any) -> Any:
+    kind = type(node).__name__  # `Index` and `ExtSlice` are Python 3.8's.
+    if kind == "Slice":
+        return slice(*(part and _key(part) for part in (node.lower, node.upper, node.step)))
+    if kind in ("Tuple", "ExtSlice"):
+        return tuple(map(_key, node.elts if kind == "Tuple" else node.dims))
+    if kind == "List":
+        return list(map(_key, node.elts))
+    if kind == "Index":
+        return _key(node.value)
+    if kind not in ("Constant", "UnaryOp"):
+        raise ValueError(kind)
+    return ast.literal_eval(node)
 
-    node: ast.expr | None = None
+
+def parse(name: str) -> tuple[str, Steps]:
+    """The variable, and the steps from it. Raises ValueError for any other expression."""
     try:
-        node = ast.parse(name.strip(), mode="eval").body if len(name) <= MAX_CHARS else None
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        node = None
-    while isinstance(node, ast.Attribute) or (
-        isinstance(node, ast.Subscript) and is_literal(node.slice)
-    ):
-        node = node.value
+        node: Any = ast.parse(name.strip(), mode="eval").body if len(name) <= MAX_CHARS else None
+        steps: Steps = []
+        while isinstance(node, (ast.Attribute, ast.Subscript)):
+            if isinstance(node, ast.Subscript):
+                steps.insert(0, ("item", _key(node.slice)))
+            else:
+                steps.insert(0, ("attribute", node.attr))
+            node = node.value
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(name) from error
     if not isinstance(node, ast.Name):
-        raise InvalidRequest(
-            f"{name[:80]!r} is not a variable with attributes and literal subscripts, such as "
-            'cfg.paths["raw"]. For calls and other expressions, use `jk eval`.'
-        )
-    return name
+        raise ValueError(name)
+    return node.id, steps

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-import os
 import re
-import types
-from collections import Counter, deque
 from itertools import islice
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable
 
-from .kinds import kind_of
-from .masking import MASK, is_secret_name, mask_text
-from .patience import map_patiently
+from ..protocol import Facts
+from .kinds import (
+    DATA,
+    TABLES,
+    as_library_object,
+    base_named,
+    dtype_text,
+    is_unmapped,
+    kind_of,
+    unit_of,
+)
+from .masking import is_secret_name
+from .previews import join, length_of, preview, shape_of, shorten
+from .static import module_of, name_of, package_of
 
-SIZED = (str, bytes, bytearray, list, tuple, set, frozenset, deque, dict)
-_TEXT = (str, bytes, bytearray)
-_MAPPINGS = (dict, type(os.environ), types.MappingProxyType)
-_BRACKETS: dict[type, str] = {list: "[]", deque: "[]", tuple: "()", set: "{}", frozenset: "{}"}
 _IPYTHONS_OWN = re.compile(r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|_exit_code|__\w+__")
 _NOT_HIDDEN = object()
-_LARGE = 1000
+_MANY_COLUMNS = 1000
+_FIRST_ITEMS = 8
 
 
 def variables_of(shell: Any) -> dict[str, Any]:
@@ -30,179 +34,108 @@ def variables_of(shell: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in shell.user_ns.copy().items()
-        if hidden.get(name, _NOT_HIDDEN) is not value
-        and isinstance(name, str)
+        if type(name) is str
+        and hidden.get(name, _NOT_HIDDEN) is not value
         and not (name[:1] == "_" and _IPYTHONS_OWN.fullmatch(name))
     }
 
 
-def shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: max(width - 3, 0)] + "..."
-
-
-def _join(parts: Iterable[str], width: int) -> str:
-    """Join only as many parts as will be seen."""
-    taken, length = [], 0
-    for part in parts:
-        if length > width:
-            taken.append("...")
-            break
-        taken.append(part)
-        length += len(part) + 2
-    return ", ".join(taken)
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    """The attributes to show in place of a repr that would print all of a large one."""
-    cls: Any = type(value)
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return dict(zip(cls._fields, value))
-    declared = getattr(cls, "__dataclass_fields__", None)
-    if declared:
-        return {name: getattr(value, name) for name, field in declared.items() if field.repr}
-    attributes = getattr(value, "__dict__", {}) if cls.__dictoffset__ else {}
-    large = (issubclass(type(x), SIZED) and len(x) > _LARGE for x in attributes.values())
-    if cls.__repr__ is object.__repr__ or cls is types.SimpleNamespace or any(large):
-        return {name: x for name, x in attributes.items() if not str(name).startswith("_")}
-    return {}
-
-
-def preview(value: Any, width: int, secret: bool = False, depth: int = 0) -> str:
-    """Like `repr`, but bounded and masked. `secret` says that the value's name suggests one."""
-    cls = type(value)
-    kind = kind_of(cls)
-
-    def inner(item: Any, name: object = None) -> str:
-        return preview(item, width, secret or is_secret_name(name), depth + 1)
-
-    if issubclass(cls, _TEXT):
-        if secret and len(value):
-            return MASK
-        # The margin lets a credential that crosses the cut be recognised.
-        return mask_text(repr(value[: width + 600]))
-    if cls is int and value.bit_length() > 2000:
-        return f"<int of {value.bit_length():,} bits>"
-    if cls in (int, float, bool, type(None)):
-        return repr(value)
-    if kind == "scalar":
-        return str(value)
-    if kind == "array" and not value.shape and value.dtype.kind in "biufc":
-        return str(value)  # Such as a number with a unit.
-    if kind == "lazy":
-        return "<lazy, not computed>"
-    if kind and kind != "figure":
-        return f"<{cls.__name__} {tuple(getattr(value, 'shape', ()))}>".replace(" ()", "")
-    if inspect.isroutine(value) or issubclass(cls, type):
-        return _signature(value)
-    if issubclass(cls, types.ModuleType):
-        return f"<module {vars(value).get('__name__')}>"
-    if depth > 3:
-        return "..."
-    if issubclass(cls, _MAPPINGS):
-        pairs = islice(value.items(), width)
-        return "{" + _join((f"{inner(k)}: {inner(v, k)}" for k, v in pairs), width) + "}"
-    fields = _fields(value)
-    if fields:
-        parts = (f"{name}={inner(item, name)}" for name, item in fields.items())
-        return f"{cls.__name__}({_join(parts, width)})"
-    for base, pair in _BRACKETS.items():
-        if issubclass(cls, base) and len(value):
-            comma = "," if base is tuple and len(value) == 1 else ""
-            return pair[0] + _join(map(inner, value), width) + comma + pair[1]
-    if secret:
-        return MASK
-    return mask_text(" ".join(repr(value)[: width + 600].split()))
-
-
-def _signature(value: Any) -> str:
-    name = getattr(value, "__name__", "")
-    try:
-        parameters = inspect.signature(value).parameters.values()
-    except (TypeError, ValueError):
-        return f"{name}(...)"
-
-    def show(parameter: inspect.Parameter) -> str:
-        bare = str(parameter.replace(default=parameter.empty, annotation=parameter.empty))
-        if parameter.default is parameter.empty:
-            return bare
-        return f"{bare}={shorten(preview(parameter.default, 20, is_secret_name(bare), 3), 20)}"
-
-    return f"{name}({', '.join(map(show, parameters))})"
+def label_text(label: Any) -> str:
+    """A column's name, a row's label or a key."""
+    return label if type(label) is str else preview(label, 40)
 
 
 def _columns(names: Iterable[Any], dtypes: Iterable[Any], width: int) -> str:
     """`a, b: int64; c: str`: neighbours of one type share it."""
     groups: list[tuple[list[str], str]] = []
-    for name, dtype in zip(islice(names, width // 2 + 1), map(str, dtypes)):
+    for name, dtype in zip(islice(names, width // 2 + 1), map(dtype_text, dtypes)):
         if not groups or groups[-1][1] != dtype:
             groups.append(([], dtype))
-        groups[-1][0].append(str(name))
+        groups[-1][0].append(label_text(name))
     return "; ".join(f"{', '.join(group)}: {dtype}" for group, dtype in groups)
 
 
-def _first_items(value: Any, kind: str) -> Iterator[Any]:
+def head(series: Any, count: int) -> list[Any]:
+    """The first items of a series or an index, unless another package stores them."""
+    if package_of(type(series.dtype)) not in ("numpy", "pandas", "polars"):
+        return []
+    is_pandas = base_named(type(series), ["pandas.Series"])
+    return list((series.iloc if is_pandas else series)[:count].to_list())
+
+
+def _first_items(data: Any, kind: str) -> list[Any]:
     if kind == "series":
-        yield from getattr(value, "iloc", value)[:8].to_list()
-    elif kind == "array":
-        yield from (value.flat[index] for index in range(min(value.size, 8)))
-    elif str(value.device) == "cpu" and not value.is_sparse and value.numel():
-        row = value.detach()[(0,) * (value.dim() - 1)] if value.dim() else value.detach()[None]
-        yield from row[:8].tolist()
+        return head(data, _FIRST_ITEMS)
+    if kind == "array":
+        return [data.flat[index] for index in range(min(data.size, _FIRST_ITEMS))]
+    if str(data.device) != "cpu" or str(data.layout) != "torch.strided" or not data.numel():
+        return []
+    row = data.detach()[(0,) * (data.dim() - 1)] if data.dim() else data.detach()[None]
+    return list(row[:_FIRST_ITEMS].tolist())
 
 
-def _facts(value: Any, width: int, secret: bool) -> dict[str, Any]:
-    cls = type(value)
-    kind = kind_of(cls)
-    if kind is None or kind in ("scalar", "lazy", "figure"):
-        length = {"length": len(value)} if issubclass(cls, SIZED) else {}
-        return {**length, "repr": preview(value, width, secret)}
+def _items_text(data: Any, kind: str, secret: bool) -> str:
+    items = _first_items(data, kind)
+    labels = head(data.index, len(items)) if base_named(type(data), ["pandas.Series"]) else []
+    secret = secret or (kind == "series" and is_secret_name(data.name))
+    labels += [None] * (len(items) - len(labels))
+    texts = [preview(x, 20, secret or is_secret_name(label), 3) for x, label in zip(items, labels)]
+    if texts and not data.shape:
+        return texts[0]
+    return f"[{', '.join(texts + ['...'] * (math.prod(data.shape) > len(items)))}]"
+
+
+def _facts(value: Any, width: int, secret: bool) -> Facts:
+    kind = kind_of(type(value))
+    data = as_library_object(value) if kind in DATA else None
+    if kind is None or data is None:
+        length = length_of(value)
+        return {
+            **({} if length is None else {"length": length}),
+            "repr": preview(value, width, secret),
+        }
     if kind == "dataset":
-        names = _join(map(str, value.data_vars), width)
-        return {"repr": f"{dict(value.sizes)} with {names or 'no variables'}"}
-    facts: dict[str, Any] = {"shape": [int(size) for size in value.shape]}
-    if kind == "polars table":
-        facts["repr"] = _columns(value.columns, value.dtypes, width)
-    elif kind == "pandas table":
-        dtypes = value.dtypes.to_list()
-        facts["repr"] = _columns(value.columns, dtypes, width)
+        names = join(map(label_text, data.data_vars), width)
+        return {"repr": f"{preview(dict(data.sizes), width)} with {names or 'no variables'}"}
+    shape = shape_of(data)
+    facts: Facts = {} if shape is None else {"shape": list(shape)}
+    if kind in TABLES:
+        dtypes = list(data.dtypes)
+        facts["repr"] = _columns(data.columns, dtypes, width)
         # The size of text and object columns cannot be known without reading them.
-        if len(dtypes) <= _LARGE and all(d.kind in "biufcmM" for d in dtypes):
-            facts["bytes"] = len(value) * sum(getattr(d, "itemsize", 8) for d in dtypes)
+        ours = (d for d in dtypes if package_of(type(d)) in ("numpy", "pandas"))
+        sizes = [
+            getattr(d, "itemsize", 8) for d in islice(ours, _MANY_COLUMNS) if d.kind in "biufcmM"
+        ]
+        if kind == "pandas table" and len(sizes) == len(dtypes):
+            facts["bytes"] = len(data) * sum(sizes)
+        return facts
+    if shape is not None:
+        facts["dtype"] = dtype_text(data.dtype)
+    if kind == "sparse":
+        counted = data.format in ("csr", "csc", "coo", "bsr", "dok")
+        facts["repr"] = f"{data.nnz:,} stored values" if counted else data.format
+    elif kind == "labelled array":
+        facts["repr"] = f"dims ({', '.join(map(label_text, data.dims))})"
+    elif kind == "array" and is_unmapped(value):
+        facts["repr"] = "<its memory map is closed>"
     else:
-        facts["dtype"] = str(value.dtype)
-        if kind == "sparse":
-            counted = value.format in ("csr", "csc", "coo", "bsr", "dok")
-            facts["repr"] = f"{value.nnz:,} stored values" if counted else value.format
-        elif kind == "labelled array":
-            facts["repr"] = f"dims ({', '.join(map(str, value.dims))})"
-        else:
-            items = [preview(item, 20, secret, 3) for item in _first_items(value, kind)]
-            more = ["..."] if math.prod(value.shape) > len(items) else []
-            facts["repr"] = f"[{', '.join(items + more)}]"
-            if kind != "series" and facts["dtype"] != "object":
-                size = value.element_size() if kind == "tensor" else value.itemsize
-                facts["bytes"] = math.prod(value.shape) * size
+        facts["repr"] = f"{_items_text(data, kind, secret)} {unit_of(value) or ''}".rstrip()
+        if kind != "series" and facts["dtype"] != "object":
+            size = data.element_size() if kind == "tensor" else data.itemsize
+            facts["bytes"] = math.prod(data.shape) * size
     return facts
 
 
-def summarise(variables: dict[str, Any], width: int, secret: bool = False) -> list[dict[str, Any]]:
-    """Describe each variable. One that raises or is slow spoils only its own entry."""
-    slow_ones: Counter[int] = Counter()
-
-    def entry(item: tuple[str, Any], facts: dict[str, Any]) -> dict[str, Any]:
-        cls = type(item[1])
-        module = cls.__module__ if kind_of(cls) is None else cls.__module__.partition(".")[0]
+def summarise(variables: dict[str, Any], width: int, secret: bool = False) -> list[Facts]:
+    entries = []
+    for name, value in variables.items():
+        cls = type(value)
+        try:
+            facts = _facts(value, width, secret or is_secret_name(name))
+        except Exception as error:  # Such as a table that the running cell has half changed.
+            facts = {"repr": f"<could not be read: {name_of(type(error))}>"}
+        module = module_of(cls) if kind_of(cls) is None else package_of(cls)
         facts["repr"] = shorten(facts["repr"], width)
-        return {"name": item[0], "type": f"{module}.{cls.__name__}", **facts}
-
-    def describe(item: tuple[str, Any]) -> dict[str, Any]:
-        name, value = item
-        if slow_ones[id(type(value))] >= 3:
-            return entry(item, {"repr": "<repr is slow>"})
-        return entry(item, _facts(value, width, secret or is_secret_name(name)))
-
-    def spoiled(item: tuple[str, Any], reason: str) -> dict[str, Any]:
-        slow_ones[id(type(item[1]))] += reason == "is slow" and not isinstance(item[1], SIZED)
-        return entry(item, {"repr": f"<repr {reason}>"})
-
-    return map_patiently(describe, list(variables.items()), spoiled)
+        entries.append({"name": name, "type": f"{module}.{name_of(cls)}", **facts})
+    return entries

@@ -11,12 +11,12 @@ import base64
 import datetime
 import math
 import sys
-import threading
 from collections import deque
 from typing import Any
 
 from ..run.recorder import Recorder
 from .kinds import kind_of, type_name
+from .trust import is_beside_a_cell
 
 MAX_ITEMS = 2_000_000
 CHARS_PER_ITEM = 10
@@ -37,8 +37,8 @@ def _holds_only_small_numbers(items: Any) -> bool:
 
 
 class Encoder:
-    def __init__(self, max_items: float = MAX_ITEMS) -> None:
-        self.items_left = max_items
+    def __init__(self) -> None:
+        self.items_left = MAX_ITEMS
         self.only_built_in = True
 
     def spend(self, items: int) -> None:
@@ -63,12 +63,16 @@ class Encoder:
             return number if number.bit_length() < 2000 else {"int": hex(number)}
         if issubclass(cls, dict):
             self.spend(len(value))
-            return {"dict": [[self.encode(x, depth + 1) for x in pair] for pair in value.items()]}
+            return {
+                "dict": [[self.encode(x, depth + 1) for x in pair] for pair in list(value.items())]
+            }
         for base in (list, tuple, set, frozenset, deque, array.array):
             if issubclass(cls, base):
                 self.spend(len(value))
                 as_it_is = _holds_only_small_numbers(value)
-                items = list(value) if as_it_is else [self.encode(x, depth + 1) for x in value]
+                items = (
+                    list(value) if as_it_is else [self.encode(x, depth + 1) for x in list(value)]
+                )
                 return {base.__name__: items} if base in (tuple, set, frozenset) else items
         if issubclass(cls, float):
             return float.__float__(value)
@@ -111,8 +115,9 @@ def record_value(shell: Any, run: Recorder, value: Any, count: int | None = None
         if str(error):
             run.warn(f"result_python is null because {str(error).rstrip('.')}.")
     # Beside a running cell, rich forms could draw its figure, or send it their errors.
-    aside = threading.current_thread() is not threading.main_thread()
-    format_object = _plain_form if whole_text or aside else shell.display_formatter.format
+    format_object = (
+        _plain_form if whole_text or is_beside_a_cell() else shell.display_formatter.format
+    )
     data, metadata = format_object(value)
     content: dict[str, Any] = {"data": data, "metadata": metadata, "execution_count": count}
     if data:

@@ -46,17 +46,22 @@ def remember_source(filename: str, source: str) -> None:
     linecache.cache[filename] = (len(source), None, lines, filename)
 
 
+def users_frames(shell: Any, stack: traceback.StackSummary) -> list[traceback.FrameSummary]:
+    frames = [frame for frame in stack if not is_machinery(frame.filename)]
+    for frame in frames:
+        frame.filename = label(shell, frame.filename)
+    return frames
+
+
 def format_error(shell: Any, error: BaseException) -> list[str]:
     report = traceback.TracebackException.from_exception(error)
     pending = [report]
     while pending:
         part = pending.pop()
-        frames = [frame for frame in part.stack if not is_machinery(frame.filename)]
+        frames = users_frames(shell, part.stack)
         # A syntax error in the caller's own text was raised by the parser, not by a frame.
         parsing = isinstance(error, SyntaxError) and all(f.name != "<module>" for f in frames)
         part.stack[:] = [] if parsing else frames
-        for frame in part.stack:
-            frame.filename = label(shell, frame.filename)
         if getattr(part, "filename", None):
             part.filename = label(shell, part.filename)
         related = [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or [])]

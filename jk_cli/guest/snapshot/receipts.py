@@ -14,7 +14,8 @@ from typing import Any, Callable, Tuple
 
 from ..inspect.kinds import kind_of, type_name
 from ..inspect.masking import is_secret_name
-from ..inspect.summaries import SIZED, preview, shorten, variables_of
+from ..inspect.previews import SIZED, preview, shorten
+from ..inspect.summaries import variables_of
 
 # The type, an identity, and the shape if there is one.
 Mark = Tuple[type, Any, Any]

@@ -1,0 +1,1 @@
+"""Writes an object in a file format, exactly or not at all."""

@@ -1,0 +1,91 @@
+"""Serialises an object, exactly or not at all, for the caller to write on its own machine."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import math
+from functools import partial
+from typing import IO, Any, Callable
+
+from ..inspect import trust
+from ..inspect.figures import render
+from ..inspect.kinds import kind_of, type_name
+from ..inspect.lookup import look_up
+from ..json_form import NoJsonForm
+from ..run.recorder import Refusal
+from ..run.runs import Run
+from ..session import Session
+from .binary import write_npy, write_parquet
+from .cells import Inexact
+from .text import InexactColumn, write_csv, write_json
+
+PIECE_BYTES = 1 << 19
+_FORMATS = (
+    "Tables go to csv, parquet or json, arrays to npy, csv or json, figures to png or svg, and "
+    "plain values to json."
+)
+
+
+class _Transfer(io.RawIOBase):
+    """A file whose bytes become the run's events."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self.digest = run, hashlib.sha256()
+        run.spool.limit = math.inf
+
+    def write(self, data: Any) -> int:
+        if self._run.withdrawn:
+            raise Refusal("The export was ended, since its caller stopped waiting.")
+        view = memoryview(data).cast("B") if len(data) else memoryview(b"")
+        self.digest.update(view)
+        for start in range(0, len(view), PIECE_BYTES):
+            self._run.emit("bytes", bytes(view[start : start + PIECE_BYTES]))
+        return len(view)
+
+
+def _write_image(file_format: str, value: Any, file: IO[bytes]) -> bool:
+    figure = value if kind_of(type(value)) == "figure" else getattr(value, "figure", None)
+    if kind_of(type(figure)) == "figure":
+        file.write(render(figure, file_format))
+        return True
+    image = getattr(value, f"_repr_{file_format}_", lambda: None)()
+    if isinstance(image, bytes) or (isinstance(image, str) and file_format == "svg"):
+        file.write(image.encode() if isinstance(image, str) else image)
+        return True
+    return False
+
+
+# Each returns whether it takes this kind of object.
+_WRITERS: dict[str, Callable[[Any, Any], bool]] = {
+    "csv": write_csv,
+    "json": write_json,
+    "parquet": write_parquet,
+    "npy": write_npy,
+    "png": partial(_write_image, "png"),
+    "svg": partial(_write_image, "svg"),
+}
+
+
+def export(session: Session, run: Run, name: str, file_format: str) -> None:
+    value, file = look_up(session, name), _Transfer(run)
+    trust.check(name, value)
+    is_image = file_format in ("png", "svg")
+    if is_image and trust.is_beside_a_cell():
+        raise trust.postpone(name, type(value))
+    others = ", ".join(f".{other}" for other in ("json", "parquet", "csv") if other != file_format)
+    cannot = f"Nothing was written. `{name}` cannot be written exactly as .{file_format}:"
+    step = f"Convert or drop that with `jk exec`, or try {others}."
+    try:
+        written = _WRITERS[file_format](value, file)
+    except Inexact as error:
+        raise Refusal(f"{cannot} it holds {error}. {step}") from None
+    except (InexactColumn, NoJsonForm, ValueError, TypeError) as error:
+        if is_image:
+            raise
+        raise Refusal(f"{cannot} {error}. {step}") from None
+    except ImportError:
+        raise Refusal(f"{cannot} the kernel has no pyarrow. Install it, or try {others}.") from None
+    if not written:
+        raise Refusal(f"{cannot} it is a {type_name(type(value))}. {_FORMATS}")
+    run.outcome["digest"] = file.digest.hexdigest()
