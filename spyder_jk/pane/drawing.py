@@ -18,7 +18,6 @@ from qtpy.QtGui import (
     QTextImageFormat,
 )
 from qtpy.QtWidgets import QTextBrowser
-from spyder.config.gui import is_dark_interface
 from spyder.utils.palette import SpyderPalette as Palette
 
 from spyder_jk.console.entries import Entry, Notice, Reads, Run
@@ -30,7 +29,8 @@ THUMBNAILS = 4
 READS_NAMED = 4
 READS_LISTED = 100
 
-_DARK = is_dark_interface()
+# Spyder's own function for this has moved between releases.
+_DARK = QColor(Palette.COLOR_BACKGROUND_1).lightness() < 128
 _COLOURS = {
     "text": Palette.COLOR_TEXT_1,
     "note": Palette.COLOR_TEXT_4 if _DARK else Palette.COLOR_TEXT_3,

@@ -1,5 +1,5 @@
 import pytest
-from desktop import Spyder, spyder_python
+from desktop import Spyder
 
 
 @pytest.fixture
@@ -7,11 +7,10 @@ def binding():
     return "pyqt5"
 
 
-@pytest.fixture
-def spyder(home, binding):
+@pytest.fixture(params=["6.1", "6.2"])
+def spyder(request, home, binding):
     """A Spyder to start. An error in the plugin, which Spyder would only log, fails the test."""
-    spyder_python(binding)
-    app = Spyder(home, binding)
+    app = Spyder(home, binding, request.param)
     try:
         yield app
         errors = app.ask("errors") if app.is_running() else []

@@ -39,8 +39,11 @@ _SETTINGS = {
 }
 
 
-def spyder_python(binding):
-    return build(f"spyder-{binding}", _REQUIREMENTS[binding])
+def spyder_python(binding, version="6.1"):
+    if version == "6.2":  # One environment with both bindings, and the latest pre-release.
+        latest = ["spyder>=6.2.0a3,<6.3", "spyder-kernels>=3.2.0a2"]
+        return build("spyder-6.2", [*_REQUIREMENTS["pyqt6"], *latest])
+    return build(f"spyder-{binding}", [*_REQUIREMENTS[binding], "spyder<6.2"])
 
 
 def until(read, wanted=bool):
@@ -54,8 +57,9 @@ def until(read, wanted=bool):
 
 
 class Spyder:
-    def __init__(self, home, binding):
+    def __init__(self, home, binding, version="6.1"):
         self.home, self._binding = home, binding
+        self._python = spyder_python(binding, version)
         self._processes = []
         self._link = None
         self._log = home / "desktop.log"
@@ -95,9 +99,7 @@ class Spyder:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(self.home / "test.sock"))
             listener.listen()
-            self.process = self._spawn(
-                spyder_python(self._binding), inside, "--new-instance", *files
-            )
+            self.process = self._spawn(self._python, inside, "--new-instance", *files)
             until(
                 lambda: select.select([listener], [], [], 1)[0] or self.process.poll() is not None
             )
