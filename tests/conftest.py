@@ -11,6 +11,7 @@ from hypothesis import settings
 from support.servers import ServerSession, borrowed_server
 from support.sessions import LocalSession
 from support.shell import end_processes_of
+from support.tiers import is_quick
 
 # A background job starts with Ctrl+C ignored, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -24,6 +25,20 @@ _NOT_INHERITED = ("JK_", "JUPYTER", "JPY_", "IPYTHON", "XDG_", "CODEX_", "CLAUDE
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run every test, not only the quick tier")
     parser.addoption("--exhibit", default="", help="only the zoo's exhibits with this in the name")
+
+
+def pytest_report_header(config):
+    return "tier: full" if config.getoption("full") else "tier: quick (--full runs every test)"
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("full") or config.getoption("exhibit"):
+        return
+    # A test that is asked for by name runs, whatever its tier.
+    named = {word.rpartition("::")[2].partition("[")[0] for word in config.args if "::" in word}
+    left_out = {item for item in items if not (item.originalname in named or is_quick(item))}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +90,7 @@ def remote(monkeypatch):
         yield session
 
 
-@pytest.fixture(params=["ipykernel7", "spyder-kernels", "python3.8", "websocket"])
+@pytest.fixture(params=["ipykernel7", "spyder-kernels", "python3.8", "ipython7", "websocket"])
 def session(request, start_session):
     """A user's session on each kind of kernel, and over each transport."""
     if request.param == "websocket":

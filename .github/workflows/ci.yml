@@ -10,6 +10,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The upgrade tests run the first release's code.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -33,5 +35,5 @@ jobs:
       - run: pip install -e ".[test]"
       - run: jk demo
       - run: >-
-          pytest -n 2 tests/test_properties.py tests/test_reading.py tests/test_choosing.py
-          -k "not python3.8 and not websocket and not torch"
+          pytest -n 2 --full tests/test_properties.py tests/test_reading.py tests/test_choosing.py
+          -k "not python3.8 and not ipython7 and not websocket and not torch"

@@ -5,5 +5,5 @@ afterwards the two must agree. To add an exhibit, append it to a module of `exhi
 `exhibit.py` explains its fields. To run a part of the zoo:
 
     pytest tests/zoo --full -k "databases and copies"
-    pytest tests/zoo --full --exhibit sqlite
+    pytest tests/zoo --exhibit sqlite
 """
