@@ -46,7 +46,7 @@ def export(pool: Pool, call: Call, name: str, file: str, force: bool) -> None:
                 "kernel's temporary folder has room, and try again."
             )
         check_place()
-        os.replace(partial, path)
+        storage.replace(partial, path)
         call.collector.add("report", {"path": path, "bytes": os.path.getsize(path)})
     except OSError as error:
         raise StorageError(
