@@ -85,7 +85,10 @@ class Session:
     def interrupt(self) -> None:
         # Only the main thread: the protocol's interrupt also hits the user's subprocesses.
         if sys.platform == "win32":
+            from .run import waits, windows
+
             signal.raise_signal(signal.SIGINT)
+            waits.end_waits(self._frames(), windows.kill_tree)
         else:
             signal.pthread_kill(self.main_thread.ident or 0, signal.SIGINT)
 

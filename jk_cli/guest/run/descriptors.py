@@ -10,21 +10,30 @@ import os
 import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Iterator
+from typing import Any, Callable, Iterator
 
+from ..hooks import hook
 from .owners import user_has_threads
 from .processes import pump, text_writer
 from .recorder import Recorder
+from .waits import POPEN, keep_interruptible
 
 # Marks the run's end in the pipe, which a background process may hold open for ever.
 _END = b"\0" + os.urandom(8)
 _LONGEST_WAIT_SECONDS = 5
-_libc = None if sys.platform == "win32" else ctypes.CDLL(None)
+_libc = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 def _flush_c_streams() -> None:
-    if _libc:
-        _libc.fflush(None)
+    _libc.fflush(None)
+
+
+def _hand_over(get_handles: Callable[..., Any], process: Any, stdin: Any, *outputs: Any) -> Any:
+    """Spyder gives each child a hidden console, which it prints to unless it is told otherwise."""
+    stdout, stderr = outputs
+    return get_handles(
+        process, stdin, 1 if stdout is None else stdout, 2 if stderr is None else stderr
+    )
 
 
 @contextmanager
@@ -66,5 +75,8 @@ def capture_descriptors(run: Recorder) -> Iterator[None]:
         with suppress(OSError):  # A windowed Python has no descriptors.
             stack.enter_context(_piped(run, 1, "stdout", may_be_users))
             stack.enter_context(_piped(run, 2, "stderr", may_be_users))
+            if sys.platform == "win32":
+                hook(stack, POPEN, "_get_handles", _hand_over)
+        keep_interruptible(stack)
         stack.callback(_flush_c_streams)
         yield

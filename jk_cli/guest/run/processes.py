@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import shutil
 import signal
@@ -10,17 +9,19 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import IO, Any, Callable
 
 from ..session import Session
+from .decoding import Decoder
 from .recorder import Recorder, Refusal
+from .waits import keep_interruptible
 
 
 def text_writer(run: Recorder, channel: str) -> Callable[[bytes], None]:
     """Takes a stream's bytes in pieces. An empty one ends it."""
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    return lambda chunk: run.write(channel, decoder.decode(chunk, final=not chunk))
+    decoder = Decoder(run)
+    return lambda chunk: run.write(channel, decoder.decode(chunk))
 
 
 def pump(pipe: IO[bytes], take: Callable[[bytes], object]) -> threading.Thread:
@@ -50,7 +51,9 @@ def spawn(command: list[str], stdin: Any = subprocess.DEVNULL) -> subprocess.Pop
 
 def kill_tree(pid: int) -> None:
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
+        from . import windows
+
+        windows.kill_tree(pid)
     else:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
@@ -65,8 +68,10 @@ def run_bash(session: Session, run: Recorder, code: str) -> None:
     printed = pump(process.stdout, text_writer(run, "stdout"))
     errors = pump(process.stderr, text_writer(run, "stderr"))
     try:
-        with run.interruptible():
-            process.wait()
+        with ExitStack() as undo:
+            keep_interruptible(undo)
+            with run.interruptible():
+                process.wait()
     except KeyboardInterrupt:
         kill_tree(process.pid)
         process.wait()
