@@ -18,6 +18,7 @@ from spyder.plugins.mainmenu.api import ApplicationMenus, EditMenuSections
 from spyder_jk.pane.status import AgentStatus, agent_icon
 from spyder_jk.pane.widget import AgentPane
 from spyder_jk.preferences import AgentPreferences
+from spyder_jk.sharing.altgr import AltGrGuard
 from spyder_jk.sharing.clipboard import Copier
 from spyder_jk.sharing.key_clashes import ClashWarning
 from spyder_jk.signals import connect
@@ -84,6 +85,7 @@ class AgentPlugin(SpyderDockablePlugin):
             ]
         ]
         self._clashes = ClashWarning(self.main, [self._share, self._locate])
+        self._altgr = AltGrGuard(self, [self._share, self._locate])
         self._clash_timer = QTimer(self, singleShot=True, interval=500, timeout=self._check_keys)
         pane = self.get_widget()
         pane.sig_share_requested.connect(partial(copier.share, "prompt"))
@@ -106,6 +108,7 @@ class AgentPlugin(SpyderDockablePlugin):
     def on_close(self, cancelable: bool = False) -> None:
         self._clash_timer.stop()
         self._clashes.close()
+        self._altgr.close()
         self._forget_consoles()  # When Spyder quits, it calls no teardown.
         for action in (self._share, self._locate):
             self.main.removeAction(action)
