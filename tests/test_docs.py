@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,7 @@ def test_examples(one_session, page):
     one_session.run("import pandas as pd; df = pd.DataFrame({'a': [1, None]})")
     one_session.jk("share", "--no-copy")
     shutil.copy(one_session.file, "kernel.json")
+    Path("step.py").write_text('print(df["a"].sum(), "Zürich")\n', "utf-8")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     path = f"{os.path.dirname(JK)}:{os.environ['PATH']}"
@@ -50,8 +52,8 @@ def test_the_cli_reference_is_current():
 
 @pytest.mark.parametrize("name", parser.COMMANDS)
 def test_the_examples_in_the_help_are_valid(name):
-    for line in re.findall(r"jk [^\n<>)]+", parser.COMMANDS[name].examples.replace("()", "")):
-        words = shlex.split(line + "'" * (line.count("'") % 2))
+    for line in re.findall(r'jk (?:[^\n">)]|"[^"\n]*")+', parser.COMMANDS[name].examples):
+        words = shlex.split(line)
         assert parser.parse(words[1:]).command == name
 
 

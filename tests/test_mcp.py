@@ -39,7 +39,9 @@ async def test_the_list_is_small_and_truthful():
     async with server() as client:
         tools = (await client.list_tools()).tools
     listed = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
-    assert len(listed) < 10_000
+    assert len(listed) < 12_000
+    parameters = [each for tool in tools for each in tool.input_schema["properties"].values()]
+    assert all(parameter["description"] for parameter in parameters)
     assert {t.name for t in tools if t.annotations.read_only_hint} == {*APPROVABLE, "wait", "list"}
     assert {t.name for t in tools if t.annotations.destructive_hint} >= {"exec", "eval", "try"}
 
@@ -68,6 +70,7 @@ async def test_the_shared_kernel_needs_no_argument(one_session, home):
             assert expected in await text(client, tool, **arguments)
         assert "ZeroDivisionError" in await text(client, "exec", is_error=True, code="1 / 0")
         assert "'code' is a required" in await text(client, "exec", is_error=True)
+        assert "'cod' was unexpected" in await text(client, "vars", is_error=True, cod="x")
         assert "no tool" in await text(client, "nope", is_error=True)
         assert len(await text(client, "exec", code="print('x' * 10 ** 6)")) <= 10_000
 
@@ -110,6 +113,8 @@ async def test_long_work_reports_progress_and_returns_an_id(one_session):
         gate.open()
         run_id = answer.content[0].text.split('"')[-2]
         assert await text(client, "wait", id=run_id) == "step 1\n42"
+        # A trial cannot be collected, so it has all the time that it is given.
+        assert await text(client, "try", code="__import__('time').sleep(6) or 7") == "7"
 
 
 async def test_calls_overlap_and_cancelling_stops_only_that_call(one_session):

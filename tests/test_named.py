@@ -2,15 +2,17 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import psutil
 import pytest
 
 import jk_cli
-from support.environments import need_program
+from support.environments import kernel_python, need_program
 from support.sessions import Gate
 from support.shell import eventually, finish, jk, start_jk
 
@@ -216,3 +218,47 @@ def test_traffic_and_files_are_private(home, monkeypatch, folder):
             assert os.stat(path).st_mode & 0o077 == 0, path
     jk_cli.destroy("a")
     assert not sockets.exists()
+
+
+def test_a_kernel_in_the_projects_own_environment_and_folder(home):
+    python, folder = kernel_python("python3.8"), home / "my projé"
+    folder.mkdir()
+    (folder / "helpers.py").write_text("answer = 42")
+    for given in (python.parents[1], python):  # The second finds it running, and the same.
+        assert jk("create", "--name", "a", "--python", given, "--cwd", folder.name).returncode == 0
+    jk("restart", "--name", "a", cwd=folder.parent.parent)
+    code = "import helpers, os, shutil, sys\nos.getcwd(), sys.prefix, shutil.which('python')"
+    seen = jk("exec", "--name", "a", code).stdout
+    assert seen.split() == f"{(str(folder), str(python.parents[1]), str(python))}".split()
+    (listed,) = jk("list", "--json").json
+    assert (listed["python"], listed["cwd"]) == (str(python), str(folder))
+    for other in (["--python", sys.executable], ["--cwd", home]):
+        assert "Kernel a exists" in jk("create", "--name", "a", *other).stderr
+    shutil.rmtree(folder)
+    assert "There is no folder" in jk("restart", "--name", "a").stderr
+    assert jk("get", "--name", "a", "helpers.answer").stdout == "42\n"
+
+
+def test_an_environment_without_ipykernel_is_told_how_to_get_it(home):
+    venv.create(home / "bare")
+    done = jk("create", "--name", "a", "--python", "bare")
+    assert (done.returncode, "has no ipykernel" in done.stderr) == (2, True)
+    assert "-m pip install ipykernel" in done.stderr
+    assert jk("list", "--json").json == []
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--python", "nowhere"], "There is no Python"),
+        (["--python", ""], "There is no Python"),
+        (["--python", "."], "There is no Python"),
+        (["--python", __file__], "does not run as Python"),
+        (["--python", sys.executable, "--kernel", "ir"], "Give only one"),
+        (["--cwd", "nowhere"], "There is no folder"),
+    ],
+    ids=["missing", "empty", "folder", "no program", "both", "cwd"],
+)
+def test_a_wrong_python_or_folder(words, cause):
+    done = jk("create", "--name", "a", *words)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr

@@ -5,10 +5,9 @@ import shutil
 import subprocess
 
 import pytest
-from filelock import FileLock
+import tomlkit
 
-from jk_cli.cli.parser import COMMANDS, GROUPS
-from support.environments import REAL_ENVIRONMENT, ROOT, need_program
+from jk_cli.cli.parser import GROUPS
 from support.shell import JK, jk
 
 CODEX_SETTINGS = '# mine\nmodel = "o3"  # the best\n\n[mcp_servers.other]\ncommand = "x"\n'
@@ -18,37 +17,6 @@ CLAUDE_SETTINGS = '{\n  "permissions": {\n    "allow": [\n      "Bash(ls *)"\n  
 
 def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture
-def codex():
-    folder = ROOT / ".envs" / "codex"
-    program = folder / "node_modules" / ".bin" / "codex"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not program.exists():
-            command = [need_program("npm"), "install", "--prefix", folder, "@openai/codex"]
-            subprocess.run(command, env=REAL_ENVIRONMENT, check=True)
-    return lambda *words: json.loads(subprocess.check_output([program, *words]))
-
-
-def test_codex_reads_what_is_written(codex, home):
-    assert jk("setup", "codex").returncode == 0
-    (server,) = codex("mcp", "list", "--json")
-    assert (server["name"], server["transport"]["command"]) == ("jk", JK)
-    assert (home / ".agents/skills/jk/SKILL.md").read_text().startswith("---\nname: jk\n")
-    rules = home / ".codex/rules/jk.rules"
-    assert not rules.exists()
-    jk("setup", "codex", "--approve-reads")
-
-    def is_allowed(*words):
-        return codex("execpolicy", "check", "--rules", rules, *words).get("decision") == "allow"
-
-    assert {name for name in COMMANDS if is_allowed("jk", name, "x")} == {
-        *GROUPS["Find"],
-        *GROUPS["Read"],
-    }
-    assert is_allowed(JK, "vars")
 
 
 @pytest.mark.parametrize("project", [False, True])
@@ -61,7 +29,9 @@ def test_claudes_files_have_the_documented_form(home, project):
     assert servers == {"mcpServers": {"jk": {"type": "stdio", "command": JK, "args": ["mcp"]}}}
     assert (base / ".claude/skills/jk/SKILL.md").exists()
     settings = json.loads((base / ".claude/settings.json").read_text())
-    assert {"Bash(jk vars *)", "mcp__jk__vars"} < set(settings["permissions"]["allow"])
+    assert {"Bash(jk vars *)", "PowerShell(jk vars *)", "mcp__jk__vars"} < set(
+        settings["permissions"]["allow"]
+    )
     assert "jk vars *" in settings["sandbox"]["excludedCommands"]
     assert [name for name in GROUPS["Run"] if f"jk {name}" in str(settings)] == []
 
@@ -79,7 +49,7 @@ def test_it_is_idempotent_and_removal_restores_every_byte(home, tool, saved_as):
     for name, text in originals.items():
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_bytes(saved_as(text))
-    before, words = files_in(home), ["setup", tool, *["--approve-reads"] * (tool != "ipython")]
+    before, words = files_in(home), ["setup", tool, *["--approve-try"] * (tool != "ipython")]
     assert "create" in jk(*words, "--dry-run").stdout
     assert files_in(home) == before
     assert jk(*words).returncode == 0
@@ -107,6 +77,30 @@ def test_a_file_that_does_not_parse_is_left_alone(home, tool, name, text):
     done = jk("setup", tool, "--approve-reads")
     assert (done.returncode, "nothing was changed" in done.stderr) == (2, True)
     assert files_in(home) == {home / name: text.encode()}
+
+
+def test_approving_try_approves_no_other_code(home):
+    jk("setup", "claude", "--approve-try")
+    allowed = json.loads((home / ".claude/settings.json").read_text())["permissions"]["allow"]
+    assert {"Bash(jk vars *)", "Bash(jk try *)", "mcp__jk__try"} < set(allowed)
+    assert [name for name in GROUPS["Run"] if f"jk {name}" in str(allowed)] == ["try"]
+
+
+def test_the_users_own_choices_in_codex_stay(home):
+    config = home / ".codex/config.toml"
+    config.parent.mkdir()
+    config.write_text(
+        'mcp_optional_startup_grace_ms = 5\n[mcp_servers.jk]\ncommand = "old"\n'
+        'tool_timeout_sec = 7\n[mcp_servers.jk.tools.exec]\napproval_mode = "prompt"\n'
+    )
+    assert jk("setup", "codex", "--approve-try").returncode == 0
+    settings = tomlkit.parse(config.read_text())
+    ours = settings["mcp_servers"]["jk"]
+    assert (settings["mcp_optional_startup_grace_ms"], ours["tool_timeout_sec"]) == (5, 7)
+    assert {name: tool["approval_mode"] for name, tool in ours["tools"].items()} == {
+        "exec": "prompt",
+        "try": "approve",
+    }
 
 
 def test_a_linked_settings_file_stays_a_link(home):

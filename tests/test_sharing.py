@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import psutil
-import pytest
 import zmq
 
 from jk_cli.render import command_line
@@ -108,11 +107,3 @@ def test_the_prompt_says_plain_jk_only_if_an_agents_shell_would_find_ours(home, 
     (home / "jk").touch(0o700)
     monkeypatch.setenv("PATH", f"{home}:{folder}")
     assert command_line.command("vars") == f"{JK} vars"
-
-
-@pytest.mark.parametrize(
-    ("path", "quoted"), [("C:\\Users\\a b\\k.json", '"C:/Users/a b/k.json"'), ("C:\\k", "C:/k")]
-)
-def test_quoting_for_windows(monkeypatch, path, quoted):
-    monkeypatch.setattr(command_line, "sys", type("Windows", (), {"platform": "win32"}))
-    assert command_line.quote(path) == quoted

@@ -120,8 +120,8 @@ def test_a_suspended_kernel_is_unreachable(one_session):
     assert (status["state"], "suspended" in status["cause"]) == ("unreachable", True)
 
 
-@pytest.mark.parametrize("variable", ["CODEX_SANDBOX_NETWORK_DISABLED", "SANDBOX_RUNTIME"])
-def test_a_sandbox_is_named_only_when_it_blocks(one_session, variable):
+def test_a_sandbox_is_named_only_when_it_blocks(one_session):
+    variable = "SANDBOX_RUNTIME"  # Claude Code's. Codex's own sandbox is in test_codex.py.
     assert one_session.jk("eval", "1", env={variable: "1"}).stdout == "1\n"
     one_session.kill()
     status = one_session.jk("status", "--json", env={variable: "1"}).json

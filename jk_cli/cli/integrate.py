@@ -47,7 +47,9 @@ def run_setup(args: Namespace) -> int:
     from jk_cli.setup import checks, edits
     from jk_cli.setup.agents import SetupOptions
 
-    options = SetupOptions(args.project, args.approve_reads, args.remove)
+    options = SetupOptions(
+        args.project, args.approve_reads or args.approve_try, args.remove, args.approve_try
+    )
     if args.tool is None:
         if any(options):
             raise InvalidRequest("Say what to set up: codex, claude or ipython.")

@@ -33,7 +33,12 @@ def run_list(args: Namespace) -> int:
 
 def run_create(args: Namespace) -> int:
     kernel = named.get_or_create(
-        _name(args), kernel=args.kernel, server=args.server, timeout=args.timeout
+        _name(args),
+        kernel=args.kernel,
+        python=args.python,
+        cwd=args.cwd,
+        server=args.server,
+        timeout=args.timeout,
     )
     return output.done(args, kernel.report, **kernel.to_dict())
 

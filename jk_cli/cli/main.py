@@ -42,7 +42,9 @@ def main(words: list[str]) -> int:
 def run() -> NoReturn:
     gc.disable()  # Importing makes many objects and no garbage.
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(  # type: ignore[union-attr]
+            encoding="utf-8", errors="backslashreplace", newline="\n"
+        )
     code = main(sys.argv[1:])
     atexit._run_exitfuncs()
     os._exit(code)  # All output is flushed, and tearing the interpreter down takes 5 ms.

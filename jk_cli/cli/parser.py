@@ -46,11 +46,11 @@ COMMON = (
     option("--timeout", metavar="S", help="seconds to wait (default 60)"),
     option("--max-output", metavar="CHARS", help="cap on output (default 10000; 0: none)"),
 )
-CODE = (
-    option("code", nargs="?", metavar="CODE", help="the code"),
-    option("-i", "--file", help="read the code from a file"),
+CODE_SOURCES = (
+    option("-i", "--file", help="read the code from a UTF-8 file, which no shell can alter"),
     flag("--stdin", "read the code from standard input"),
 )
+CODE = (option("code", nargs="?", metavar="CODE", help="the code"), *CODE_SOURCES)
 NAME = option("variable", metavar="NAME", help="a variable, with attributes and literal subscripts")
 
 GROUPS: dict[str, dict[str, Command]] = {
@@ -85,7 +85,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             flag("--include-private", "also names that start with an underscore"),
             option("--repr-length", metavar="N", default=80, help="longest preview (default 80)"),
         ),
-        "get": Command("session", "a variable's value", "jk get 'cfg.paths[\"raw\"]' --json", NAME),
+        "get": Command("session", "a variable's value", "jk get \"cfg.paths['raw']\" --json", NAME),
         "describe": Command(
             "session",
             "a table's columns, an array's statistics, a function's source",
@@ -111,9 +111,9 @@ GROUPS: dict[str, dict[str, Command]] = {
         "exec": Command(
             "session",
             "run code as a cell of the session",
-            "jk exec 'df = df.dropna()'\n"
-            "jk exec --stdin <<'PY'\nfor name in df:\n    print(name)\nPY\n"
-            "jk exec --name scratch --detach 'model.fit(x, y)'",
+            'jk exec "df = df.dropna()"\n'
+            "jk exec --file step.py\n"
+            'jk exec --name scratch --detach "model.fit(x, y)"',
             *CODE,
             flag("--bash", "the code is a bash script"),
             flag("--silent", "no prompt number and no result; printed output is still returned"),
@@ -123,13 +123,14 @@ GROUPS: dict[str, dict[str, Command]] = {
         "eval": Command(
             "session",
             "evaluate an expression, leaving no trace in the history",
-            "jk eval 'df.groupby(\"site\").size()'",
-            option("expression", metavar="EXPR", help="one Python expression"),
+            "jk eval \"df.groupby('site').size()\"",
+            option("code", nargs="?", metavar="EXPR", help="one Python expression"),
+            *CODE_SOURCES,
         ),
         "try": Command(
             "session",
             "run code on a copy of memory; files, databases and the network are NOT protected",
-            "jk try 'clean(df, inplace=True); df.shape'",
+            'jk try "clean(df, inplace=True); df.shape"',
             *CODE,
         ),
         "wait": Command(
@@ -161,8 +162,11 @@ GROUPS: dict[str, dict[str, Command]] = {
         "create": Command(
             "kernels",
             "start a named kernel, unless it is running",
-            "jk create --name scratch\njk create --name stats --kernel ir",
+            "jk create --name scratch\njk create --name stats --kernel ir\n"
+            "jk create --name project --python .venv --cwd analysis",
             option("--kernel", metavar="SPEC", help="the kernelspec (default python3)"),
+            option("--python", metavar="PATH", help="instead, this Python or environment's folder"),
+            option("--cwd", metavar="DIR", help="its working folder (default: this one)"),
         ),
         "list": Command("kernels", "list the named kernels", "jk list"),
         "restart": Command("kernels", "start a named kernel afresh", "jk restart --name scratch"),
@@ -187,6 +191,7 @@ GROUPS: dict[str, dict[str, Command]] = {
             ),
             flag("--project", "for this folder instead of for the user"),
             flag("--approve-reads", "let the agent run Find and Read commands without asking"),
+            flag("--approve-try", "also `try`, whose code can reach your files and the network"),
             flag("--dry-run", "only show what would change"),
             flag("--remove", "undo the set-up"),
         ),
@@ -203,9 +208,9 @@ COMMANDS = {name: command for group in GROUPS.values() for name, command in grou
 _EPILOG = """\
 examples:
   jk context                       see the session that the user has shared
-  jk try 'df.dropna().shape'       experiment without changing it
-  jk exec -f kernel-1234.json --json 'x = 41'
-  jk exec --name scratch 'import numpy'     a kernel of your own
+  jk try "df.dropna().shape"       experiment without changing it
+  jk exec -f kernel-1234.json --json "x = 41"
+  jk exec --name scratch "import numpy"     a kernel of your own
 
 The kernel is the one given by -f, --name or --server; else by JK_CONNECTION_FILE; else the
 one that is shared. Exit codes: 0 ok, 1 the code failed, 2 jk could not run it, 124 timeout."""
@@ -263,6 +268,6 @@ def parse(words: list[str]) -> argparse.Namespace:
             raise
         # The usual message would repeat the words, and one of them is the kernel's key.
         raise InvalidRequest(
-            "The shell has split the connection JSON into words. Put it in single quotes, or save "
-            "it as a file and give -f its path."
+            "The shell has split the connection JSON into words. Save it as a file and give -f its "
+            "path or, in bash or zsh, put it in single quotes."
         ) from None

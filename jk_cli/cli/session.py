@@ -42,7 +42,8 @@ def _call(args: Namespace, method: Callable[..., Result], *values: Any, **more: 
 
 def _code(args: Namespace) -> str:
     if (args.code is not None) + (args.file is not None) + args.stdin != 1:
-        raise InvalidRequest("Give the code in exactly one way: as CODE, --file F or --stdin.")
+        word = "EXPR" if args.command == "eval" else "CODE"
+        raise InvalidRequest(f"Give the code in exactly one way: as {word}, --file F or --stdin.")
     if args.code is not None:
         return str(args.code)
     import json
@@ -71,7 +72,7 @@ def run_exec(args: Namespace) -> int:
 
 
 def run_eval(args: Namespace) -> int:
-    return _call(args, Client.eval_expression, args.expression)
+    return _call(args, Client.eval_expression, _code(args))
 
 
 def run_try(args: Namespace) -> int:

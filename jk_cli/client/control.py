@@ -72,7 +72,7 @@ def interrupt(
     )
     reply: Interruption | None = conversation.reply(msg_id, deadline)
     if reply is None:
-        return _still_running(deadline)
+        return _still_running(deadline, force)
     running = reply["running"]
     if running is None:
         return idle
@@ -91,7 +91,7 @@ def interrupt(
             conversation.send("control", "interrupt_request", {})
             escalate_at = None
         conversation.receive(deadline, 0.01)
-    return {**sent, **_still_running(deadline)}
+    return {**sent, **_still_running(deadline, force)}
 
 
 def _interrupt_blindly(
@@ -111,16 +111,21 @@ def _interrupt_blindly(
         return {**sent, "status": "sent"}
     if handshake.greet(conversation, deadline, until_free=True) == "free":
         return {**sent, "status": "ok", "reply": {"status": "ok"}, "interrupted": True}
-    return {**sent, **_still_running(deadline)}
+    return {**sent, **_still_running(deadline, forced=True)}
 
 
 def _refused(cause: str) -> dict[str, Any]:
     return {"status": "refused", "error": f"{cause} Ask the user; --force stops it anyway."}
 
 
-def _still_running(deadline: Deadline) -> dict[str, Any]:
+def _still_running(deadline: Deadline, forced: bool) -> dict[str, Any]:
+    advice = (
+        "Let it finish, or ask the user to stop it in their own window or to restart the kernel."
+        if forced
+        else "Try again, with --force for a subprocess."
+    )
     error = (
         f"The cell has not ended after {deadline.seconds:g} s: it catches the interrupt, or is in "
-        "a call that ignores it. Try again, with --force for a subprocess."
+        f"a call that ignores it. {advice}"
     )
     return {"status": "timeout", "error": error}

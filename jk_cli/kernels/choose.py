@@ -125,6 +125,7 @@ def _the_shared_one() -> Target:
 
     others = "".join(f"\n  {file}" for file in connection_files()[:5])
     raise KernelNotFound(
-        "No live kernel is shared. Ask the user to press Ctrl+Alt+K in Spyder or to run %jk_share, "
-        "or give -f FILE or --name NAME." + (f" Not shared:{others}" if others else "")
+        f"No live kernel is shared. Ask the user to press {connection.SHARE_KEYS} in Spyder or to "
+        "run %jk_share, or give -f FILE or --name NAME."
+        + (f" Not shared:{others}" if others else "")
     )

@@ -6,20 +6,16 @@ import os
 import re
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from jupyter_core.paths import jupyter_runtime_dir
 
 from jk_cli import settings, storage
 from jk_cli.client.result import Record
-from jk_cli.errors import KernelClientError
+from jk_cli.errors import KernelClientError, Sandboxed
 from jk_cli.kernels import share_records
 from jk_cli.kernels.probe import probe_all
 from jk_cli.transport import connection
 from jk_cli.transport.zeromq import FileTarget
-
-if TYPE_CHECKING:
-    import psutil
 
 
 def _modified(path: str) -> float:
@@ -30,30 +26,26 @@ def _modified(path: str) -> float:
 
 def connection_files() -> list[str]:
     """Newest first."""
-    folders = [jupyter_runtime_dir()]
-    if settings.text("XDG_RUNTIME_DIR"):  # Where VS Code keeps its files.
-        folders.append(os.path.join(settings.text("XDG_RUNTIME_DIR"), "jupyter", "runtime"))
-    files = {
-        os.path.realpath(file)
-        for folder in folders
-        for file in storage.json_files(folder)
-        if os.path.basename(file).startswith("kernel-")
-    }
+    found = storage.json_files(jupyter_runtime_dir())
+    if folder := settings.text("XDG_RUNTIME_DIR"):  # Where VS Code keeps its files.
+        with suppress(Sandboxed):  # After `su`, it is another user's.
+            found += storage.json_files(os.path.join(folder, "jupyter", "runtime"))
+    files = {os.path.realpath(f) for f in found if os.path.basename(f).startswith("kernel-")}
     return sorted(files | {e["path"] for e in share_records.entries()}, key=_modified, reverse=True)
 
 
-def _entry(path: str, label: str | None, is_shared: bool, process: psutil.Process | None) -> Record:
-    import psutil
-
+def _entry(
+    path: str, label: str | None, is_shared: bool, process: tuple[list[str], str] | None
+) -> Record:
     modified = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(_modified(path)))
     entry = Record(path=path, modified=modified, alive=None, error=None, label=label)
     entry.update(shared=is_shared, state=None, executable=None, cwd=None)
     origin = "VS Code" if re.match("kernel-v[23]", os.path.basename(path)) else None
-    with suppress(psutil.Error):
-        if process and (words := process.cmdline()):
-            entry.update(executable=words[0], cwd=process.cwd())
-            if "spyder_kernels.console" in words:
-                origin = "Spyder console, or its spare"
+    if process:
+        words, folder = process
+        entry.update(executable=words[0], cwd=folder)
+        if "spyder_kernels.console" in words:
+            origin = "Spyder console, or its spare"
     try:
         info = connection.load(path)
         label = info.get("jupyter_session") or label or origin or info.get("kernel_name")
@@ -67,7 +59,7 @@ def list_kernels(
     *, probe: bool = False, limit: int = 0, timeout: float | None = None, server: str | None = None
 ) -> list[Record]:
     """The connection files on this machine, newest first; or a Jupyter server's kernels."""
-    from jk_cli.kernels.local_processes import processes_of
+    from jk_cli.kernels.local_processes import facts_of
     from jk_cli.kernels.owned.named import names_by_kernel
 
     first = slice(settings.count(limit, "--limit") or None)
@@ -81,7 +73,7 @@ def list_kernels(
     labels = {entry["path"]: entry["label"] for entry in share_records.entries()}
     files = {*connection_files(), *filter(os.path.isabs, named)}
     paths = sorted(files, key=_modified, reverse=True)[first]
-    processes = processes_of(paths)
+    processes = facts_of(paths)
     entries = [
         _entry(path, labels.get(path) or named.get(path), path in labels, processes.get(path))
         for path in paths

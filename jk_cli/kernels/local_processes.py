@@ -5,32 +5,30 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection
-from contextlib import suppress
 
 import psutil
 
 from jk_cli import storage
-from jk_cli.errors import KernelClientError
-from jk_cli.transport import connection
-from jk_cli.transport.diagnosis import find_owner
+from jk_cli.transport import connection, process_table
+from jk_cli.transport.diagnosis import listens, started_with
 
 
-def processes_of(paths: Collection[str]) -> dict[str, psutil.Process]:
-    """The kernel process of each connection file that has one."""
-    mentioned = {
-        os.path.basename(word.rpartition("=")[2])
-        for process in psutil.process_iter(["cmdline"])
-        for word in process.info["cmdline"] or ()
-    }
-    found = {}
-    for path in paths:
-        if os.path.basename(path) in mentioned:  # Spares a search for each stale file.
-            with suppress(KernelClientError):
-                info = connection.load(path)
-                owner = find_owner(info)
-                if owner and owner.connection.get("key") == info.get("key"):
-                    found[path] = owner.process
-    return found
+def _file_among(paths: Collection[str], process: psutil.Process) -> str | None:
+    """The one of these connection files that the process was started with."""
+    file = started_with(process)
+    return os.path.realpath(file) if file and os.path.realpath(file) in paths else None
+
+
+def facts_of(paths: Collection[str]) -> dict[str, tuple[list[str], str]]:
+    """For each connection file, the command line and folder of the kernel that uses it."""
+
+    def facts(process: psutil.Process) -> tuple[str, tuple[list[str], str]] | None:
+        path = _file_among(paths, process)
+        if path and listens(process, connection.load(path)):
+            return path, (process.cmdline(), process.cwd())
+        return None
+
+    return dict(process_table.search(facts))
 
 
 def server_of(path: str) -> tuple[str, str] | None:
@@ -38,18 +36,19 @@ def server_of(path: str) -> tuple[str, str] | None:
 
     A hub may not tell its servers its public address. Then the URL is only a path.
     """
+
+    def url_of_server(process: psutil.Process) -> str | None:
+        # By its parent, since `JPY_PARENT_PID` is no pid on Windows.
+        if not _file_among([path], process):
+            return None
+        file = os.path.join(os.path.dirname(path), f"jpserver-{process.ppid()}.json")
+        environment, server = process.environ(), storage.read_json(file)
+        if not server:
+            return None
+        hidden = server.get("sock") or "JUPYTERHUB_SERVICE_PREFIX" in environment
+        public = environment.get("JUPYTERHUB_PUBLIC_URL")
+        return str(public or server["base_url" if hidden else "url"])
+
     name = re.fullmatch(r"kernel-(.+)\.json", os.path.basename(path))
-    process = processes_of([path]).get(path)
-    if not (name and process):
-        return None
-    with suppress(psutil.Error):
-        environment = process.environ()
-        file = f"jpserver-{environment.get('JPY_PARENT_PID')}.json"
-        server = storage.read_json(os.path.join(os.path.dirname(path), file))
-        if server:
-            hidden = server.get("sock") or "JUPYTERHUB_SERVICE_PREFIX" in environment
-            url = (
-                environment.get("JUPYTERHUB_PUBLIC_URL") or server["base_url" if hidden else "url"]
-            )
-            return url, name[1]
-    return None
+    urls = process_table.search(url_of_server) if name else []
+    return (urls[0], name[1]) if name and urls else None

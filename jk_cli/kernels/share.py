@@ -11,7 +11,7 @@ from string import Template
 
 from jk_cli.errors import InvalidRequest, StorageError
 from jk_cli.kernels import share_records
-from jk_cli.render.command_line import command, quote
+from jk_cli.render.command_line import command, note_for_cmd, quote
 from jk_cli.transport import connection, server
 from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
@@ -79,7 +79,7 @@ def prompt(target: Target, *, with_key: bool = False, notes: Sequence[str] = ())
         raise InvalidRequest("A prompt needs a connection file. Save the JSON, and give its path.")
     template = Template(files("jk_cli.resources").joinpath("prompt.txt").read_text("utf-8"))
     text = template.substitute(jk=command(), kernel=" ".join(map(quote, target.arguments)))
-    paragraphs = [text.strip(), *filter(None, notes)]
+    paragraphs = [text.strip(), *filter(None, [note_for_cmd(), *notes])]
     if with_key:
         paragraphs.append(
             "On another machine, forward these ports, save this as a file and give it to -f. "

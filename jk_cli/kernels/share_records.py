@@ -46,7 +46,9 @@ def entries() -> list[dict[str, Any]]:
         try:
             if entry["fingerprint"] == _fingerprint(entry["path"]):
                 current.append(entry)
-        except ConnectionFileError:
-            if time.time() - entry["time"] > storage.DAY and not os.path.exists(entry["path"]):
+        except ConnectionFileError as error:
+            if isinstance(error.__context__, PermissionError):
+                current.append(entry)  # Using it says why it cannot be read.
+            elif time.time() - entry["time"] > storage.DAY and not os.path.exists(entry["path"]):
                 storage.remove(marker)
     return current

@@ -20,6 +20,8 @@ class Request(BaseModel):
 class NewKernel(Request):
     name: str | None = Field(None, pattern=f"^{NAME_PATTERN}$", description="Made up if left out.")
     kernel: str | None = Field(None, description="The kernelspec.")
+    python: str | None = Field(None, description="Instead, an interpreter or an environment.")
+    cwd: str | None = Field(None, description="The working folder.")
 
 
 class Execution(Request):
@@ -48,6 +50,8 @@ class KernelInfo(BaseModel):
     state: str = Field(description="idle, busy, debugging, starting, expired, dead, unreachable")
     alive: bool
     server: str | None = None
+    python: str | None = None
+    cwd: str | None = None
     created: bool = False
     note: str | None = None
 

@@ -63,7 +63,10 @@ def _kernel_routes(authorise: Callable[..., Any]) -> APIRouter:
     @routes.post("/kernels")
     def create_kernel(body: models.NewKernel | None = None) -> models.KernelInfo:
         body = body or models.NewKernel.model_validate({})
-        return _info(named.get_or_create(body.name or secrets.token_hex(4), kernel=body.kernel))
+        name = body.name or secrets.token_hex(4)
+        return _info(
+            named.get_or_create(name, kernel=body.kernel, python=body.python, cwd=body.cwd)
+        )
 
     @routes.get("/kernels")
     def list_kernels() -> list[models.KernelInfo]:

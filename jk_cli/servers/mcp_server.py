@@ -22,10 +22,11 @@ from jk_cli import __version__, settings
 from jk_cli.client.call import Cancelled
 from jk_cli.client.result import Result
 from jk_cli.errors import InvalidRequest, KernelClientError
+from jk_cli.guest.operations import OPERATIONS
 from jk_cli.servers.clients import Clients
 from jk_cli.servers.mcp_tools import INSTRUCTIONS, TOOLS
 
-# Codex abandons a call after 60 s.
+# Many clients abandon a call after 60 s, so work that `wait` can collect returns before that.
 LONGEST_CALL_SECONDS = 50
 PROGRESS_SECONDS = 2
 CALLS_AT_ONCE = 200
@@ -33,7 +34,10 @@ IMAGES = 4
 IMAGE_BYTES = 200_000
 IMAGE_PIXELS = 1400
 
-_VALIDATORS = {name: jsonschema.Draft202012Validator(t.schema()) for name, t in TOOLS.items()}
+_VALIDATORS = {
+    name: jsonschema.Draft202012Validator({**tool.schema(), "additionalProperties": False})
+    for name, tool in TOOLS.items()
+}
 
 
 def _image_block(path: str) -> types.ImageContent | None:
@@ -79,7 +83,9 @@ def _call(
         )
     if tool.on_kernel:
         chosen = {key: arguments.pop(key, None) for key in ("connection_file", "name", "server")}
-        timeout = min(settings.timeout(arguments.pop("timeout", None)), LONGEST_CALL_SECONDS)
+        timeout = settings.timeout(arguments.pop("timeout", None))
+        if not (name in OPERATIONS and OPERATIONS[name].ends_with_caller):
+            timeout = min(timeout, LONGEST_CALL_SECONDS)
         outcome = tool.call(
             clients.get(**chosen, create=tool.creates_kernel),
             **arguments,
@@ -107,9 +113,9 @@ def build() -> Server[Any]:
                     name=name,
                     description=tool.description,
                     input_schema=tool.schema(),
-                    annotations=types.ToolAnnotations(
-                        read_only_hint=tool.read_only, destructive_hint=tool.destructive
-                    ),
+                    annotations=types.ToolAnnotations(read_only_hint=True)
+                    if tool.read_only
+                    else types.ToolAnnotations(destructive_hint=tool.destructive),
                 )
                 for name, tool in TOOLS.items()
             ]

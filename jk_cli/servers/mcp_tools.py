@@ -15,12 +15,32 @@ INSTRUCTIONS = (
     "These tools work in a live Python session. With one kernel shared by the user, give no "
     "kernel argument; otherwise give connection_file (see kernels), name (a kernel of your own) "
     "or server. Start with context, read with vars, describe and get, experiment with try, and "
-    "use exec only for changes that the user wants. A call returns within 50 s: collect longer "
-    "work with wait, and never send it again."
+    "use exec only for changes that the user wants. exec and eval return within 50 s: collect "
+    "longer work with wait, and never send it again."
 )
 
-_TYPES = {"timeout": "number", "n": "integer", "repr_length": "integer"}
-_TYPES |= dict.fromkeys(("error", "include_private", "bash", "detach", "force"), "boolean")
+# Each parameter's type and description. An agent reads them on every turn, so they are short.
+_PARAMETERS = {
+    "connection_file": ("string", "Path or id"),
+    "name": ("string", "Your kernel"),
+    "server": ("string", "Jupyter URL"),
+    "variable": ("string", "Such as df or cfg.paths['raw']"),
+    "code": ("string", "Source code"),
+    "expression": ("string", "Python"),
+    "timeout": ("number", "Seconds"),
+    "id": ("string", "The run's id"),
+    "n": ("integer", "Default 20"),
+    "error": ("boolean", "The user's last error"),
+    "include_private": ("boolean", "Also _names"),
+    "repr_length": ("integer", "Longest preview"),
+    "bash": ("boolean", "The code is bash"),
+    "detach": ("boolean", "Return once started"),
+    "force": ("boolean", "Ask the user first"),
+    "file": ("string", "Path to write"),
+    "kernel": ("string", "Kernelspec"),
+    "python": ("string", "Or an interpreter's path"),
+    "cwd": ("string", "Working folder"),
+}
 _KERNEL = "connection_file name server"
 
 
@@ -39,14 +59,12 @@ class Tool(NamedTuple):
 
     def schema(self) -> dict[str, Any]:
         names = f"{self.required} {self.optional} {_KERNEL * self.on_kernel}".split()
-        properties = {name: {"type": _TYPES.get(name, "string")} for name in names}
-        required = {"required": self.required.split()} if self.required else {}
-        return {
-            "type": "object",
-            "properties": properties,
-            **required,
-            "additionalProperties": False,
+        properties = {
+            name: dict(zip(("type", "description"), _PARAMETERS[name], strict=True))
+            for name in names
         }
+        required = {"required": self.required.split()} if self.required else {}
+        return {"type": "object", "properties": properties, **required}
 
 
 def _status(client: Client, **_: Any) -> tuple[str, bool]:
@@ -96,7 +114,7 @@ TOOLS = {
         read_only=True,
     ),
     "get": Tool(
-        'The value of a variable, or of a part such as cfg.paths["raw"].',
+        "The value of a variable, or of a part of it.",
         lambda client, variable, **options: client.get_variable(variable, **options),
         "variable",
         read_only=True,
@@ -146,7 +164,7 @@ TOOLS = {
         destructive=True,
     ),
     "interrupt": Tool(
-        "Stop code that you started. force also stops the user's cell: ask first.",
+        "Stop code that you started. force also stops the user's cell.",
         _interrupt,
         optional="force",
         destructive=True,
@@ -155,11 +173,11 @@ TOOLS = {
         "Write a variable to a csv, parquet, json, npy, png or svg file. force overwrites.",
         lambda client, variable, **options: client.export(variable, **options),
         "variable file",
-        "force",
+        "force timeout",
         destructive=True,
     ),
     "create": Tool(
-        "Start a kernel of your own.", _create, "name", "kernel server", on_kernel=False
+        "Start a kernel of your own.", _create, "name", "kernel python cwd server", on_kernel=False
     ),
     "list": Tool(
         "List your own kernels.",

@@ -19,12 +19,19 @@ from jk_cli.setup.edits import Edit, plan
 APPROVABLE = ("kernels", "status", "context", "vars", "get", "describe", "history", "plots", "log")
 # Codex hides the rest of the environment from its servers. Tokens are left for the user to add.
 _FORWARDED = ["JK_RUNTIME_DIR", "JUPYTER_RUNTIME_DIR"]
+# A `try` cannot be collected later, so Codex must wait for it.
+_CODEX_DEFAULTS = {"env_vars": _FORWARDED, "tool_timeout_sec": 3600}
+# Codex asks its model without the tools of a server that takes over a second to start. Marking
+# ours `required` would cure that too, but then Codex would not start once jk is uninstalled.
+_GRACE = "mcp_optional_startup_grace_ms"
+_GRACE_LINE = f"{_GRACE} = 10000  # Added by jk setup.\n"
 
 
 class SetupOptions(NamedTuple):
     project: bool = False
     approve_reads: bool = False
     remove: bool = False
+    approve_try: bool = False
 
 
 def _server() -> dict[str, Any]:
@@ -36,17 +43,47 @@ def _server_summary() -> str:
     return f"the MCP server `jk`, run as {' '.join([*command_line.executable(), 'mcp'])}"
 
 
-def _spellings() -> list[list[str]]:
-    return [["jk"], command_line.executable()]
-
-
 def _skill(folder: Path, options: SetupOptions) -> Edit:
     text = files("jk_cli.resources").joinpath("SKILL.md").read_text("utf-8")
     if not command_line.is_on_path():
         text += f"\nIf `jk` is not found, run it as `{command_line.command()}`.\n"
+        text += f"{command_line.note_for_cmd()}\n".lstrip()
     return plan(
         folder / "skills" / "jk" / "SKILL.md", "the skill", lambda _: "" if options.remove else text
     )
+
+
+def _codex_config(text: str, options: SetupOptions) -> str:
+    document = tomlkit.parse(text)
+    servers = document.get("mcp_servers", {})
+    if not isinstance(servers, dict) or not isinstance(servers.get("jk", {}), dict):
+        raise ValueError("mcp_servers is not a table of tables")
+    if options.remove:
+        if servers.pop("jk", None) is None:
+            return text.replace(_GRACE_LINE, "")
+        rest = tomlkit.dumps(document).replace(_GRACE_LINE, "").rstrip("\n")
+        return rest and rest + "\n"
+    if "jk" not in servers:
+        servers = document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
+        servers["jk"] = _server()
+    ours = servers["jk"]
+    ours.update({key: value for key, value in _server().items() if ours.get(key) != value})
+    ours.update({key: value for key, value in _CODEX_DEFAULTS.items() if key not in ours})
+    if options.approve_try:
+        table = ours
+        for key in ("tools", "try"):
+            table = table.setdefault(key, tomlkit.table(is_super_table=key == "tools"))
+            if not isinstance(table, dict):
+                raise ValueError("mcp_servers.jk.tools is not a table of tables")
+        table["approval_mode"] = "approve"
+    return ("" if _GRACE in document else _GRACE_LINE) + tomlkit.dumps(document)
+
+
+def _codex_rules(file: Path, commands: Sequence[str], options: SetupOptions) -> Edit:
+    patterns = [json.dumps([*s, commands], ensure_ascii=False) for s in command_line.spellings()]
+    rules = "".join(f'prefix_rule(pattern={p}, decision="allow")\n' for p in patterns)
+    what = f"approval for jk {', '.join(commands)}"
+    return plan(file, what, lambda _: "" if options.remove else rules)
 
 
 def codex(options: SetupOptions) -> list[Edit]:
@@ -56,35 +93,14 @@ def codex(options: SetupOptions) -> list[Edit]:
         if options.project
         else Path(settings.text("CODEX_HOME", str(base / ".codex")))
     )
-
-    def register(text: str) -> str:
-        document = tomlkit.parse(text)
-        servers = document.get("mcp_servers", {})
-        if not isinstance(servers, dict) or not isinstance(servers.get("jk", {}), dict):
-            raise ValueError("mcp_servers is not a table of tables")
-        if options.remove:
-            if servers.pop("jk", None) is None:
-                return text
-            rest = tomlkit.dumps(document).rstrip("\n")
-            return rest and rest + "\n"
-        if "jk" in servers:
-            servers["jk"].update({k: v for k, v in _server().items() if servers["jk"].get(k) != v})
-        else:
-            servers = document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
-            servers["jk"] = {**_server(), "env_vars": _FORWARDED}
-        return tomlkit.dumps(document)
-
     edits = [
-        plan(folder / "config.toml", _server_summary(), register),
+        plan(folder / "config.toml", _server_summary(), lambda text: _codex_config(text, options)),
         _skill(base / ".agents", options),
     ]
     if options.approve_reads or options.remove:
-        patterns = (json.dumps([*words, APPROVABLE], ensure_ascii=False) for words in _spellings())
-        rules = "".join(f'prefix_rule(pattern={p}, decision="allow")\n' for p in patterns)
-        what = f"approval for jk {', '.join(APPROVABLE)}"
-        edits.append(
-            plan(folder / "rules" / "jk.rules", what, lambda _: "" if options.remove else rules)
-        )
+        edits.append(_codex_rules(folder / "rules" / "jk.rules", APPROVABLE, options))
+    if options.approve_try or options.remove:
+        edits.append(_codex_rules(folder / "rules" / "jk-try.rules", ["try"], options))
     return edits
 
 
@@ -129,13 +145,15 @@ def claude(options: SetupOptions) -> list[Edit]:
         _skill(folder, options),
     ]
     if options.approve_reads or options.remove:
-        programs = [" ".join(map(command_line.quote, words)) for words in _spellings()]
-        patterns = [f"{program} {name} *" for program in programs for name in APPROVABLE]
-        allowed = [*(f"Bash({p})" for p in patterns), *(f"mcp__jk__{n}" for n in APPROVABLE)]
+        names = [*APPROVABLE, *["try"] * (options.approve_try or options.remove)]
+        programs = dict.fromkeys(map(command_line.join, command_line.spellings()))
+        patterns = [f"{program} {name} *" for program in programs for name in names]
+        allowed = [f"{shell}({p})" for shell in ("Bash", "PowerShell") for p in patterns]
+        allowed += [f"mcp__jk__{name}" for name in names]
         rules: dict[tuple[str, ...], Any] = {
             ("permissions", "allow"): _Entries(allowed, options.remove),
             ("sandbox", "excludedCommands"): _Entries(patterns, options.remove),
         }
-        what = f"approval, outside the sandbox, for jk {', '.join(APPROVABLE)}"
+        what = f"approval, outside the sandbox, for jk {', '.join(names)}"
         edits.append(plan(folder / "settings.json", what, lambda text: _edit_json(text, rules)))
     return edits

@@ -59,7 +59,7 @@ def apply(edit: Edit) -> None:
             file.write(edit.after)
         if edit.before is not None:
             shutil.copymode(path, temporary)
-        os.replace(temporary, path)
+        storage.replace(temporary, path)
     except OSError as error:
         storage.remove(temporary)
         raise StorageError(

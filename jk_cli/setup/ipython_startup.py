@@ -39,7 +39,7 @@ del _jk_share
 def ipython(options: SetupOptions) -> list[Edit]:
     if options.project or options.approve_reads:
         raise InvalidRequest(
-            "--project and --approve-reads are for codex and claude. Leave them out."
+            "--project, --approve-reads and --approve-try are for codex and claude. Leave them out."
         )
     folder = Path(settings.text("IPYTHONDIR", "~/.ipython")).expanduser()
     text = "" if options.remove else _STARTUP.format(package=jk_cli.__file__, python=sys.executable)

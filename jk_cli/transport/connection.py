@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from typing import Any
 
 from jk_cli.errors import ConnectionFileError
@@ -13,7 +14,10 @@ from jk_cli.transport.wire import Framing
 PORTS = ("shell_port", "iopub_port", "stdin_port", "control_port", "hb_port")
 SECRETS = ("key", "curve_secretkey")
 MAX_BYTES = 1 << 20
-HOW_TO_SHARE = "Share the session again: Ctrl+Alt+K in Spyder, or %jk_share in IPython."
+# Windows takes about two seconds to refuse a connection, even on one machine.
+REFUSAL_SECONDS = 5
+SHARE_KEYS = "Cmd+Option+K" if sys.platform == "darwin" else "Ctrl+Alt+K"
+HOW_TO_SHARE = f"Share the session again: {SHARE_KEYS} in Spyder, or %jk_share in IPython."
 
 Connection = dict[str, Any]
 
@@ -31,9 +35,12 @@ def read_text(path: str) -> str:
         ) from None
     except (OSError, ValueError) as error:
         cause = "it is a folder" if os.path.isdir(path) else getattr(error, "strerror", error)
-        raise ConnectionFileError(
-            f"Cannot read {path}: {cause}. `jk kernels` lists the connection files."
-        ) from None
+        advice = "`jk kernels` lists the connection files."
+        if isinstance(error, PermissionError) and not os.path.isdir(path):
+            advice = (
+                "In an agent's sandbox, ask the user to approve running jk outside the sandbox."
+            )
+        raise ConnectionFileError(f"Cannot read {path}: {cause}. {advice}") from None
     return data.decode(json.detect_encoding(data), "replace")
 
 

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
-from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
 
+from jk_cli import sandbox
 from jk_cli.errors import (
-    ConnectionFileError,
     KernelClientError,
     KernelDead,
     KernelUnreachable,
-    Sandboxed,
 )
-from jk_cli.transport import connection
-from jk_cli.transport.connection import Connection
+from jk_cli.transport import connection, process_table
+from jk_cli.transport.connection import REFUSAL_SECONDS, Connection
 
 
 class Owner(NamedTuple):
@@ -25,7 +24,7 @@ class Owner(NamedTuple):
     connection: Connection
 
 
-def _listens(process: psutil.Process, info: Connection) -> bool:
+def listens(process: psutil.Process, info: Connection) -> bool:
     if info["transport"] == "ipc":
         path = f"{info['ip']}-{info['shell_port']}"
         return any(str(each.laddr) == path for each in process.net_connections("unix"))
@@ -33,74 +32,94 @@ def _listens(process: psutil.Process, info: Connection) -> bool:
     return any(s.status == "LISTEN" and s.laddr[1:] == (info["shell_port"],) for s in sockets)
 
 
+def started_with(process: psutil.Process) -> str | None:
+    """The connection file on a process's command line."""
+    files = [word for word in process.cmdline() if word.endswith(".json")]
+    if not files:
+        return None
+    path = files[-1].partition("=")[2] if files[-1].startswith("-") else files[-1]
+    return path if os.path.isabs(path) else os.path.join(process.cwd(), path)
+
+
+def _started_for(process: psutil.Process, info: Connection) -> Owner | None:
+    path = started_with(process)
+    # Not a pipe, which a read would empty.
+    theirs = connection.load(path) if path and os.path.isfile(path) else {}
+    return Owner(process, theirs) if theirs.get("shell_port") == info["shell_port"] else None
+
+
 def find_owner(info: Connection) -> Owner | None:
     """The local process on these ports, and the connection file that it was started with."""
-    if not connection.is_local(info):
-        return None
-    for pid in psutil.pids():
-        with suppress(psutil.Error, ConnectionFileError):
-            process = psutil.Process(pid)
-            files = [word for word in process.cmdline() if word.endswith(".json")]
-            if files and _listens(process, info):
-                path = files[-1].partition("=")[2] if files[-1].startswith("-") else files[-1]
-                started_with = connection.load(os.path.join(process.cwd(), path))
-                if started_with["shell_port"] == info["shell_port"]:
-                    return Owner(process, started_with)
-    return None
+
+    def as_owner(process: psutil.Process) -> Owner | None:
+        owner = _started_for(process, info)
+        return owner if owner and listens(process, info) else None
+
+    return next(iter(process_table.search(as_owner)), None) if connection.is_local(info) else None
+
+
+def find_interrupt_events(info: Connection) -> list[tuple[int, int]]:
+    """On Windows, a launcher hands its kernel an event that stands in for SIGINT.
+
+    Returns each of the kernel's processes, with its handle of that event.
+    """
+
+    def event_of(process: psutil.Process) -> tuple[int, int] | None:
+        owner = _started_for(process, info)
+        if not owner or owner.connection.get("key") != info["key"]:
+            return None
+        # A front end names the file too, but otherwise: after `--existing`, or after jk's `-f`.
+        words = " ".join(process.cmdline())
+        if not re.search("ipykernel|spyder_kernels", words) and not listens(process, info):
+            return None
+        return process.pid, int(process.environ()["JPY_INTERRUPT_EVENT"])
+
+    return process_table.search(event_of)
 
 
 def has_ended(pid: int, host: str) -> bool:
-    try:
-        return host == socket.gethostname() and psutil.Process(pid).status() == "zombie"
-    except psutil.NoSuchProcess:
-        return True
+    def is_gone() -> bool:
+        return not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
+
+    is_visible = host == socket.gethostname() and not sandbox.hiding_processes()
+    return is_visible and bool(process_table.ask(is_gone))
 
 
 def is_computing(pid: int, host: str) -> bool:
-    with suppress(psutil.Error):
-        return host == socket.gethostname() and psutil.Process(pid).cpu_percent(0.1) > 10
-    return False
-
-
-def sandbox_name() -> str | None:
-    if os.environ.get("CODEX_SANDBOX_NETWORK_DISABLED"):
-        return "Codex's sandbox"
-    if os.environ.get("SANDBOX_RUNTIME"):
-        return "Claude Code's sandbox"
-    if os.environ.get("CLAUDECODE") and [name for _, name in socket.if_nameindex()] == ["lo"]:
-        return "Claude Code's sandbox"
-    return None
-
-
-def sandboxed(name: str) -> Sandboxed:
-    return Sandboxed(
-        f"jk cannot reach the kernel from inside {name}, which blocks local connections. Ask the "
-        "user to approve running this command outside the sandbox, or to add jk's MCP server "
-        "(`jk setup codex` or `jk setup claude`)."
+    return host == socket.gethostname() and bool(
+        process_table.ask(lambda: psutil.Process(pid).cpu_percent(0.1) > 10)
     )
 
 
-def explain_refusal(info: Connection) -> KernelClientError:
-    """ZeroMQ hides why it could not connect, so ask the system."""
-    where = connection.address(info, "shell")
-    sandbox = sandbox_name()
-    if sandbox:
-        return sandboxed(sandbox)
+def _try_to_connect(info: Connection) -> OSError | None:
     try:
         if info["transport"] == "ipc":
             with socket.socket(socket.AF_UNIX) as probe:
                 probe.connect(f"{info['ip']}-{info['hb_port']}")
         else:
-            socket.create_connection((connection.host(info), info["hb_port"]), 1).close()
-    except PermissionError:
-        return sandboxed("a sandbox, or another user's account,")
-    except (ConnectionRefusedError, FileNotFoundError):
-        if not connection.is_local(info):
-            return KernelUnreachable(
-                f"{where} refuses connections: the kernel has ended, or listens only on its own "
-                "machine. Check that it runs, and forward its five ports over SSH."
-            )
+            seconds = 0.2 if connection.is_local(info) else REFUSAL_SECONDS
+            socket.create_connection((connection.host(info), info["hb_port"]), seconds).close()
     except OSError as error:
+        return error
+    return None
+
+
+def explain_refusal(info: Connection) -> KernelClientError:
+    """ZeroMQ hides why it could not connect, so ask the system."""
+    where, error = connection.address(info, "shell"), _try_to_connect(info)
+    if name := sandbox.blocking(error):
+        return sandbox.refusal(name)
+    if isinstance(error, PermissionError):
+        return sandbox.refusal("a sandbox, or another user's account")
+    is_refused = isinstance(error, (ConnectionRefusedError, FileNotFoundError))
+    if is_refused and not connection.is_local(info):
+        return KernelUnreachable(
+            f"{where} refuses connections: the kernel has ended, or listens only on its own "
+            "machine. Check that it runs, and forward its five ports over SSH."
+        )
+    # Here, every other failure comes at once. So this is the slow refusal that ZeroMQ has had.
+    is_refused |= isinstance(error, TimeoutError) and connection.is_local(info)
+    if error and not is_refused:
         return KernelUnreachable(f"Cannot connect to {where} ({error}). Check the network.")
     return KernelDead(
         f"Nothing listens at {where}: the kernel has ended, and its connection file is stale. "

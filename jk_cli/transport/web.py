@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urljoin, urlsplit
 
-from jk_cli import settings
+from jk_cli import sandbox, settings
 from jk_cli.errors import InvalidRequest, KernelClientError, KernelUnreachable, WrongKey
 
 REQUEST_SECONDS = 10
@@ -141,15 +141,13 @@ class Server:
         )
 
     def _explain_failure(self, error: Exception, by_proxy: bool = False) -> KernelClientError:
-        from jk_cli.transport import diagnosis
-
         if isinstance(error, ssl.SSLCertVerificationError):
             return KernelUnreachable(
                 f"The TLS certificate of {self.url} cannot be verified ({error.verify_message}), "
                 "so nothing was sent. For a private authority, set SSL_CERT_FILE to its PEM file."
             )
-        if sandbox := diagnosis.sandbox_name():
-            return diagnosis.sandboxed(sandbox)
+        if name := sandbox.blocking(error):
+            return sandbox.refusal(name)
         if isinstance(error, ConnectionRefusedError) and not by_proxy:
             return KernelUnreachable(
                 f"Nothing listens at {self.url}: the server is not running, or the tunnel to it "

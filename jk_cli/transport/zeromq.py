@@ -34,11 +34,13 @@ _HANDSHAKE_FAILED = (
     | zmq.EVENT_HANDSHAKE_FAILED_AUTH
 )
 _EVENTS = (
-    zmq.EVENT_CONNECT_RETRIED
+    zmq.EVENT_CONNECTED
+    | zmq.EVENT_CONNECT_RETRIED
     | zmq.EVENT_DISCONNECTED
     | zmq.EVENT_HANDSHAKE_SUCCEEDED
     | _HANDSHAKE_FAILED
 )
+_GOOD_NEWS = (zmq.EVENT_CONNECTED, zmq.EVENT_HANDSHAKE_SUCCEEDED)
 
 
 class _Refused(Exception):
@@ -139,12 +141,17 @@ class ZmqTransport(Transport):
         heartbeat = self._connect("hb")
         shell = self._connect("shell")
         self._ping()
-        deadline, shook_hands = started + max(min(seconds, HANDSHAKE_SECONDS), 0.5), False
+        answer_by, shook_hands = started + max(min(seconds, HANDSHAKE_SECONDS), 0.5), False
+        # However short the timeout, wait to be accepted or refused: a refusal means "dead".
+        is_local = connection.is_local(self._info)
+        deadline = max(answer_by, started + connection.REFUSAL_SECONDS * is_local)
         while (left := deadline - time.monotonic()) > 0:
             ready = dict(self._poller.poll(int(left * 1000) + 1))
             if self._sockets["monitor"] in ready:
                 event = self._event()
-                if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                if event == zmq.EVENT_CONNECTED:
+                    deadline = max(answer_by, time.monotonic() + ECHO_SECONDS)
+                elif event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                     deadline, shook_hands = time.monotonic() + ECHO_SECONDS, True
                 elif event == zmq.EVENT_CONNECT_RETRIED:
                     raise _Refused
@@ -196,7 +203,7 @@ class ZmqTransport(Transport):
                     return {**self._framing.unpack(frames)[1], "channel": channel}
                 except BadMessage:
                     pass  # A late heartbeat, or not from our kernel.
-            elif ready and self._event() != zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            elif ready and self._event() not in _GOOD_NEWS:
                 raise KernelDead(f"The kernel has died or restarted. {connection.HOW_TO_SHARE}")
             if not ready or (left == 0 and channel not in (None, "hb")):
                 return None
@@ -235,8 +242,13 @@ class ZmqTransport(Transport):
     def interrupt(self) -> bool:
         import signal
 
-        if sys.platform == "win32" or _is_interrupted_by_message(self._info):
+        if _is_interrupted_by_message(self._info):
             return False
+        if sys.platform == "win32":
+            from jk_cli.guest.run.windows import set_event
+            from jk_cli.transport.diagnosis import find_interrupt_events
+
+            return any(set_event(*event) for event in find_interrupt_events(self._info))
         if not self.confirm_key() or self.pid is None:
             return False
         os.kill(self.pid, signal.SIGINT)

@@ -10,7 +10,7 @@ from jk_cli.client.client import Client
 from jk_cli.client.restarts import seen_file
 from jk_cli.client.result import Record, Result
 from jk_cli.errors import KernelDead
-from jk_cli.kernels.owned import processes, registry
+from jk_cli.kernels.owned import launch, processes, registry
 from jk_cli.transport.zeromq import FileTarget
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Kernel:
         self.stop()
         folder = registry.new_folder()
         try:
-            self.pid = processes.launch(folder, self.kernel_name, outlive_us=False)
+            self.pid = launch.kernel(folder, self.kernel_name, outlive_us=False)
         except BaseException:
             processes.remove(folder)
             raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from jk_cli.errors import (
     KernelNotFound,
     StorageError,
 )
-from jk_cli.kernels.owned import registry
+from jk_cli.kernels.owned import interpreters, registry
 from jk_cli.kernels.owned.registry import Entry
 from jk_cli.transport.base import Target, Transport
 from jk_cli.transport.zeromq import FileTarget
@@ -29,6 +30,12 @@ if TYPE_CHECKING:
 __all__ = ["NamedKernel", "destroy", "get_or_create", "list_named", "restart", "wipe"]
 
 NAME_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
+PathName = str | os.PathLike[str]
+
+_MAY_END = (
+    "Windows ties it to the program that ran jk, so it may end with that. To keep it, create it "
+    "from a terminal."
+)
 
 
 def _checked(name: str) -> str:
@@ -48,7 +55,8 @@ def _locked(name: str) -> Iterator[Entry | None]:
     except OSError as error:
         raise StorageError(
             f"Cannot write {error.filename or registry.path()}: {error.strerror}. "
-            "Check JK_RUNTIME_DIR and JK_REGISTRY_PATH."
+            "In an agent's sandbox, ask the user to approve running this command outside the "
+            "sandbox. Otherwise check JK_RUNTIME_DIR and JK_REGISTRY_PATH."
         ) from None
 
 
@@ -68,6 +76,7 @@ class _Place(Protocol):
     """Where a kernel runs: `lifecycle` for this machine, or an `OnServer`."""
 
     def condition(self, entry: Entry) -> str: ...
+    def check(self, like: Entry) -> None: ...
     def start(self, like: Entry, deadline: Deadline) -> Entry: ...
     def make_ready(self, entry: Entry, deadline: Deadline) -> Entry: ...
     def destroy(self, entry: Entry) -> None: ...
@@ -109,8 +118,30 @@ def _target_of(entry: Entry, url: str | None = None) -> Target:
     return ServerTarget(server, entry["kernel_id"], entry["instance"])
 
 
+def _options(kernel: str | None, python: PathName | None, cwd: PathName | None) -> Entry:
+    """What the caller has asked for, as a record has it."""
+    options: Entry = {} if kernel is None else {"spec": kernel}
+    if python is not None:
+        if kernel is not None:
+            raise InvalidRequest("--python and --kernel each say what to run. Give only one.")
+        options.update(spec="python3", python=interpreters.find(os.fspath(python)))
+    if cwd is not None:
+        options["cwd"] = os.path.abspath(os.path.expanduser(cwd))
+    return options
+
+
+def _check_fits(entry: Entry, options: Entry) -> None:
+    for key, phrase in (("spec", "is of type"), ("python", "runs in"), ("cwd", "started in")):
+        if key in options and options[key] != entry.get(key):
+            fact = f"{phrase} {entry[key]}" if entry.get(key) else f"was created without --{key}"
+            raise InvalidRequest(
+                f"Kernel {entry['name']} exists, and {fact}. Choose another name, or run "
+                f"`jk destroy --name {entry['name']}` first."
+            )
+
+
 def _ensure(
-    name: str, spec: str | None, server: str | None, timeout: float | None = None
+    name: str, options: Entry, server: str | None, timeout: float | None = None
 ) -> tuple[Entry, str | None]:
     """The running kernel, and a note if it had to be created."""
     from jk_cli.kernels.owned.lifecycle import settings_for
@@ -120,19 +151,24 @@ def _ensure(
     with _locked(name) as entry:
         place = _place_of(entry, server)
         if entry is None:
-            like = settings_for(name, spec or settings.text("JK_KERNEL_TYPE", "python3"))
-            return place.start(like, deadline), f"Created kernel {name}, which did not exist."
-        condition = place.condition(entry)
-        if condition != "running":
-            place.destroy(entry)
+            like, note = settings_for(name), f"Created kernel {name}, which did not exist."
+        elif (condition := place.condition(entry)) != "running":
+            like = {**entry, "python": None} if "spec" in options else entry
             note = f"{_loss(entry, condition)}. Created a new one, so its variables are gone."
-            return place.start({**entry, "spec": spec or entry["spec"]}, deadline), note
-        if spec not in (None, entry["spec"]):
-            raise InvalidRequest(
-                f"Kernel {name} exists, and is of type {entry['spec']}. Choose another name, or "
-                f"run `jk destroy --name {name}` first."
-            )
-        return entry if entry["ready"] else place.make_ready(entry, deadline), None
+        else:
+            _check_fits(entry, options)
+            return entry if entry["ready"] else place.make_ready(entry, deadline), None
+        return _replace(place, entry, {**like, **options}, note, deadline)
+
+
+def _replace(
+    place: _Place, old: Entry | None, like: Entry, note: str, deadline: Deadline
+) -> tuple[Entry, str]:
+    place.check(like)  # First, so that a kernel that cannot be started does not cost the old one.
+    if old:
+        place.destroy(old)
+    entry = place.start(like, deadline)
+    return entry, f"{note} {_MAY_END}" if entry.get("in_a_job") else note
 
 
 class NamedTarget(Target):
@@ -157,7 +193,7 @@ class NamedTarget(Target):
                     ) from None
         if entry is None and not self.create:
             raise missing(self.name)
-        entry, note = _ensure(self.name, None, self._server)
+        entry, note = _ensure(self.name, {}, self._server)
         self.notes = (note,) if note else ()
         return _target_of(entry, self._server).open(max(seconds, 1), False)
 
@@ -176,6 +212,8 @@ class NamedKernel:
     def __init__(self, entry: Entry, note: str | None, server: str | None = None) -> None:
         self.name: str = entry["name"]
         self.spec: str = entry["spec"]
+        self.python: str | None = entry.get("python")
+        self.cwd: str | None = entry.get("cwd")
         self.pid: int | None = entry["pid"]
         self.created_at: str = entry["created_at"]
         self.connection_file = _file_of(entry)
@@ -195,10 +233,19 @@ class NamedKernel:
 
 
 def get_or_create(
-    name: str, *, kernel: str | None = None, server: str | None = None, timeout: float | None = None
+    name: str,
+    *,
+    kernel: str | None = None,
+    python: PathName | None = None,
+    cwd: PathName | None = None,
+    server: str | None = None,
+    timeout: float | None = None,
 ) -> NamedKernel:
-    """The kernel with this name, started here or on `server` if it is missing, expired or dead."""
-    return NamedKernel(*_ensure(name, kernel, server, timeout), server)
+    """The kernel with this name, started here or on `server` if it is missing, expired or dead.
+
+    `kernel` is a kernelspec. In its place, `python` is an interpreter or an environment's folder.
+    """
+    return NamedKernel(*_ensure(name, _options(kernel, python, cwd), server, timeout), server)
 
 
 def restart(name: str, *, server: str | None = None, timeout: float | None = None) -> NamedKernel:
@@ -208,13 +255,9 @@ def restart(name: str, *, server: str | None = None, timeout: float | None = Non
     with _locked(name) as entry:
         if entry is None:
             raise missing(name)
-        place = _place_of(entry, server)
-        if remote := _server_of(entry, server):
-            remote.request("GET", "kernelspecs")  # A server out of reach must not cost the name.
-        place.destroy(entry)
-        startup_code = settings.text("JK_STARTUP_CODE", entry["startup_code"])
-        fresh = place.start({**entry, "startup_code": startup_code}, deadline)
-        return NamedKernel(fresh, f"Restarted kernel {name}.", server)
+        like = {**entry, "startup_code": settings.text("JK_STARTUP_CODE", entry["startup_code"])}
+        note = f"Restarted kernel {name}."
+        return NamedKernel(*_replace(_place_of(entry, server), entry, like, note, deadline), server)
 
 
 def destroy(name: str, *, server: str | None = None) -> bool:
@@ -252,7 +295,8 @@ def list_named(*names: str) -> list[Record]:
             alive = condition == "running"
             state = state if alive else condition
         state = "starting" if alive and not entry["ready"] else state
-        facts = {key: entry.get(key) for key in ("name", "spec", "pid", "created_at", "server")}
+        keys = ("name", "spec", "python", "cwd", "pid", "created_at", "server")
+        facts = {key: entry.get(key) for key in keys}
         records.append(Record(facts, connection_file=_file_of(entry), state=state, alive=alive))
     return records
 

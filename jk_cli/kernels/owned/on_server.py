@@ -8,7 +8,7 @@ from __future__ import annotations
 from jk_cli.client import handshake
 from jk_cli.client.client import Client
 from jk_cli.client.deadline import Deadline
-from jk_cli.errors import KernelDead, KernelStartError, KernelUnreachable, WrongKey
+from jk_cli.errors import InvalidRequest, KernelDead, KernelStartError, KernelUnreachable, WrongKey
 from jk_cli.kernels.owned import lifecycle, registry
 from jk_cli.kernels.owned.processes import START_SECONDS, too_slow
 from jk_cli.kernels.owned.registry import Entry
@@ -34,6 +34,18 @@ class OnServer:
             return "dead"
         return "running"
 
+    def check(self, like: Entry) -> None:
+        if like.get("python") or like.get("cwd"):
+            raise InvalidRequest(
+                "--python and --cwd are for kernels on this machine. On a server, use --kernel."
+            )
+        known = self.server.request("GET", "kernelspecs")["kernelspecs"]
+        if like["spec"] not in known:
+            raise KernelStartError(
+                f"{self.server.url} has no kernelspec {like['spec']!r}. Choose from: "
+                f"{', '.join(sorted(known))}."
+            )
+
     def start(self, like: Entry, deadline: Deadline) -> Entry:
         # Only the server can end its kernels for good: it restarts one that ends itself.
         place = {"server": self.server.url, "instance": None, "idle_timeout": 0}
@@ -55,12 +67,6 @@ class OnServer:
             raise
 
     def _launch(self, spec: str) -> str:
-        known = self.server.request("GET", "kernelspecs")["kernelspecs"]
-        if spec not in known:
-            raise KernelStartError(
-                f"{self.server.url} has no kernelspec {spec!r}. Choose from: "
-                f"{', '.join(sorted(known))}."
-            )
         try:
             return str(self.server.request("POST", "kernels", {"name": spec}, START_SECONDS)["id"])
         except Refused as error:

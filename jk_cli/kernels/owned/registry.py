@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
 from jk_cli import settings, storage
@@ -83,11 +83,10 @@ def entries() -> dict[str, Entry]:
     if is_in_memory():
         return dict(_in_memory)
     found, root = _indexed(), storage.path("kernels")
-    with suppress(OSError):
-        for folder in os.listdir(root):
-            record = storage.read_json(os.path.join(root, folder, "record.json"))
-            if record and _is_entry(record) and record.get("registry") == path():
-                found[record["name"]] = record
+    for folder in storage.names_in(root):
+        record = storage.read_json(os.path.join(root, folder, "record.json"))
+        if record and _is_entry(record) and record.get("registry") == path():
+            found[record["name"]] = record
     return dict(sorted(found.items()))
 
 
