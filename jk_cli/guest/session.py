@@ -20,6 +20,7 @@ from .inspect.previews import shorten
 from .protocol import Ended, Facts, Running, Started
 from .run.runs import Run
 from .run.tracebacks import is_installed, is_machinery, label
+from .run.waits import end_waits
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/svg+xml")
 REMEMBERED_CELLS = 1000
@@ -85,10 +86,8 @@ class Session:
     def interrupt(self) -> None:
         # Only the main thread: the protocol's interrupt also hits the user's subprocesses.
         if sys.platform == "win32":
-            from .run import waits, windows
-
             signal.raise_signal(signal.SIGINT)
-            waits.end_waits(self._frames(), windows.kill_tree)
+            end_waits(self._frames())
         else:
             signal.pthread_kill(self.main_thread.ident or 0, signal.SIGINT)
 

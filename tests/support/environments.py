@@ -72,6 +72,8 @@ def build(name, requirements, python=sys.executable):
 
 
 def kernel_python(name):
+    if "JK_TEST_UNDER_WINE" in REAL_ENVIRONMENT:  # One environment serves for everything there.
+        return Path(sys.executable)
     if name != "python3.8":
         return build(name, KERNELS[name])
     old = REAL_ENVIRONMENT.get("JK_TEST_PYTHON38")

@@ -17,6 +17,9 @@ from .decoding import Decoder
 from .recorder import Recorder, Refusal
 from .waits import keep_interruptible
 
+if sys.platform == "win32":
+    from . import windows
+
 
 def text_writer(run: Recorder, channel: str) -> Callable[[bytes], None]:
     """Takes a stream's bytes in pieces. An empty one ends it."""
@@ -51,8 +54,6 @@ def spawn(command: list[str], stdin: Any = subprocess.DEVNULL) -> subprocess.Pop
 
 def kill_tree(pid: int) -> None:
     if sys.platform == "win32":
-        from . import windows
-
         windows.kill_tree(pid)
     else:
         with suppress(ProcessLookupError, PermissionError):

@@ -14,6 +14,9 @@ from typing import Any, Callable, Iterable
 
 from ..hooks import hook
 
+if sys.platform == "win32":
+    from .windows import kill_tree
+
 SLICE_SECONDS = 0.05
 
 # Spyder puts a subclass in its place, which a module imported earlier does not use.
@@ -54,9 +57,11 @@ def _interrupt_will_raise() -> bool:
     return handler is signal.default_int_handler or package in known
 
 
-def end_waits(frames: Iterable[FrameType], kill: Callable[[int], None]) -> None:
+def end_waits(frames: Iterable[FrameType]) -> None:
     """Wake the main thread, whose `frames` these are, so that it notices an interrupt."""
-    for frame in frames if _interrupt_will_raise() else ():
+    if sys.platform != "win32" or not _interrupt_will_raise():
+        return
+    for frame in frames:
         place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
         if place == ("threading", "wait"):  # Under events, queues, futures and semaphores.
             with suppress(KeyError, RuntimeError):
@@ -65,4 +70,4 @@ def end_waits(frames: Iterable[FrameType], kill: Callable[[int], None]) -> None:
             # On an interrupt, these two kill their child themselves.
             for value in list(frame.f_locals.values()):
                 if issubclass(type(value), POPEN) and vars(value).get("returncode", 0) is None:
-                    kill(value.pid)
+                    kill_tree(value.pid)
