@@ -20,7 +20,10 @@ from .inspect.previews import shorten
 from .protocol import Ended, Facts, Running, Started
 from .run.runs import Run
 from .run.tracebacks import is_installed, is_machinery, label
-from .run.waits import end_waits
+
+if sys.platform == "win32":
+    from .run.waits import end_waits
+    from .run.windows import kill_tree
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/svg+xml")
 REMEMBERED_CELLS = 1000
@@ -87,7 +90,7 @@ class Session:
         # Only the main thread: the protocol's interrupt also hits the user's subprocesses.
         if sys.platform == "win32":
             signal.raise_signal(signal.SIGINT)
-            end_waits(self._frames())
+            end_waits(self._frames(), kill_tree)
         else:
             signal.pthread_kill(self.main_thread.ident or 0, signal.SIGINT)
 

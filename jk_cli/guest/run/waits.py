@@ -14,9 +14,6 @@ from typing import Any, Callable, Iterable
 
 from ..hooks import hook
 
-if sys.platform == "win32":
-    from .windows import kill_tree
-
 SLICE_SECONDS = 0.05
 
 # Spyder puts a subclass in its place, which a module imported earlier does not use.
@@ -57,9 +54,9 @@ def _interrupt_will_raise() -> bool:
     return handler is signal.default_int_handler or package in known
 
 
-def end_waits(frames: Iterable[FrameType]) -> None:
+def end_waits(frames: Iterable[FrameType], kill_tree: Callable[[int], None]) -> None:
     """Wake the main thread, whose `frames` these are, so that it notices an interrupt."""
-    if sys.platform != "win32" or not _interrupt_will_raise():
+    if not _interrupt_will_raise():
         return
     for frame in frames:
         place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
