@@ -1,6 +1,8 @@
 import pytest
 from desktop import Spyder
 
+from support.environments import STAND_INS
+
 
 @pytest.fixture
 def binding():
@@ -8,8 +10,10 @@ def binding():
 
 
 @pytest.fixture(params=["6.1", "6.2"])
-def spyder(request, home, binding):
+def spyder(request, home, binding, monkeypatch):
     """A Spyder to start. An error in the plugin, which Spyder would only log, fails the test."""
+    if request.param == "6.2":  # Each Spyder accepts only its own release of spyder-kernels.
+        monkeypatch.setitem(STAND_INS, "spyder-kernels", "spyder-kernels-3.2")
     app = Spyder(home, binding, request.param)
     try:
         yield app

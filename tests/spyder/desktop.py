@@ -58,7 +58,7 @@ def until(read, wanted=bool):
 
 class Spyder:
     def __init__(self, home, binding, version="6.1"):
-        self.home, self._binding = home, binding
+        self.home, self._binding, self._version = home, binding, version
         self._python = spyder_python(binding, version)
         self._processes = []
         self._link = None
@@ -82,15 +82,16 @@ class Spyder:
         until(ready.exists)
 
     def start(self, settings=None, files=(), inside=INSIDE):
+        settings = {**_SETTINGS, **(settings or {})}
+        if self._version == "6.2" and settings.pop(("appearance", "ui_theme"), None) == "light":
+            settings["appearance", "selected"] = "spyder_themes.spyder/light"
         (self.home / "run").mkdir(0o700)
         self._environment = process_environment(
             QT_API=self._binding,
             XDG_RUNTIME_DIR=str(self.home / "run"),
             QTWEBENGINE_DISABLE_SANDBOX="1",
             PORTS_FOR_KERNELS=json.dumps([free_port() for _ in range(50)]),
-            SETTINGS_FOR_SPYDER=json.dumps(
-                [[*name, value] for name, value in {**_SETTINGS, **(settings or {})}.items()]
-            ),
+            SETTINGS_FOR_SPYDER=json.dumps([[*name, value] for name, value in settings.items()]),
         )
         # With CI set, Spyder keeps its settings elsewhere and changes some of its behaviour.
         for name in ("CI", "QT_QPA_PLATFORM"):

@@ -29,9 +29,12 @@ KERNELS = {
     "spyder-kernels": [*_SPYDER_KERNELS, *_SCIENCE],
     "python3.8": ["ipykernel", "pyzmq<27.1", *_SCIENCE],
     "ipython7": ["ipython==7.34.0", "ipykernel==6.17.1", *_SCIENCE],
+    "spyder-kernels-3.2": ["spyder-kernels>=3.2.0a2,<3.3", "ipython<9.18"],
     "ipykernel7-zoo": [*_IPYKERNEL7, *_ZOO],
     "spyder-kernels-zoo": [*_SPYDER_KERNELS, *_ZOO],
 }
+# A fixture can put one environment in the place of another, for the length of a test.
+STAND_INS = {}
 
 
 def need(found, what):
@@ -74,6 +77,7 @@ def build(name, requirements, python=sys.executable):
 def kernel_python(name):
     if "JK_TEST_UNDER_WINE" in REAL_ENVIRONMENT:  # One environment serves for everything there.
         return Path(sys.executable)
+    name = STAND_INS.get(name, name)
     if name != "python3.8":
         return build(name, KERNELS[name])
     old = REAL_ENVIRONMENT.get("JK_TEST_PYTHON38")
