@@ -9,17 +9,42 @@ from fnmatch import fnmatchcase
 
 _KERNEL_LINES = ("ipykernel7", "spyder-kernels")
 _FULL_ONLY_PARAMETERS = {"python3.8", "ipython7", "pyqt6", "6.2"}
-# In these folders only the tests that are named here are quick. A `*` matches any text.
-_SAMPLED = {
-    "zoo": [
-        "test_harm_is_noticed_and_reported_by_name[ipykernel7]",
-        "test_nine_trials_in_ten_*",
-        "test_reads_and_exec_*[databases-spyder-kernels]",
-        "test_try_answers_*[databases-ipykernel7-*]",
-    ],
-    "spyder": ["test_press_paste_*", "test_the_pane_shows_the_agents_work*"],
-}
-_SLOW = []
+# Of the zoo, and of the tests that start Spyder, only these are quick. `*` matches any text.
+_SAMPLED = [
+    "test_harm_is_noticed_and_reported_by_name[ipykernel7]",
+    "test_nine_trials_in_ten_*",
+    "test_reads_and_exec_*[databases-spyder-kernels]",
+    "test_try_answers_*[databases-ipykernel7-*]",
+    "test_press_paste_*",
+    "test_the_pane_shows_the_agents_work*",
+]
+# These take seconds each, or an environment or program that nothing else needs.
+_SLOW = [
+    "test_100_mb_of_output_*",
+    "test_200000_lines_*",
+    "test_a_busy_r_kernel",
+    "test_a_garbage_collection_at_any_moment_*",
+    "test_a_jupyterhub",
+    "test_a_kernel_gateway",
+    "test_a_kernel_in_another_language",
+    "test_a_kernel_lost_during_a_run[restart]",
+    "test_a_kernel_lost_during_a_run[shutdown]",
+    "test_a_kernel_that_exits_at_once",
+    "test_a_kernel_with_windows_open_*",
+    "test_a_long_cell_a_hung_kernel_*",
+    "test_a_stopped_server",
+    "test_an_agent_works_in_a_notebook_*",
+    "test_an_idle_client_of_a_dead_kernel_*",
+    "test_examples[own-kernels.md]",
+    "test_only_exec_replaces_a_named_kernel_*",
+    "test_other_kinds_of_connection*spyder-kernels]",
+    "test_the_cap_holds_*mode1]",
+    "test_the_idle_timeout_*[ir-*",
+    "test_the_schema_with_schemathesis",
+    "test_the_servers_rate_limit_*",
+    "test_torch",
+    "test_*[mute]",
+]
 
 
 def _matches(name, patterns):
@@ -40,7 +65,6 @@ def is_quick(item):
         return False
     if _is_a_repeat(item) or _matches(item.name, _SLOW):
         return False
-    folder = item.path.parent.name
-    if folder == "zoo" or "spyder" in item.fixturenames:
-        return _matches(item.name, _SAMPLED[folder])
+    if item.path.parent.name == "zoo" or "spyder" in item.fixturenames:
+        return _matches(item.name, _SAMPLED)
     return True
