@@ -160,7 +160,9 @@ def check_other_names(twins, state):
         results = dict(zip(calls, pool.map(attempt, calls.values()), strict=True))
     for (command, name), result in results.items():
         refused = state != "idle" and isinstance(result, InvalidRequest)
-        if name in to_refuse and not refused:
+        # A variable can be described by its plain attributes. The twin tells if more was done.
+        may_answer = command == "describe" and name.isidentifier()
+        if name in to_refuse and not (refused or may_answer):
             yield f"{command} {name} is not refused: {result!r}"
         elif not (refused or answered(result)):
             yield f"{command} {name}: {result!r}"
