@@ -37,7 +37,7 @@ _current: contextvars.ContextVar[Owner | None] = contextvars.ContextVar("jk_run"
 _open: list[Owner] = []
 
 
-def _is_a_service(thread: threading.Thread) -> bool:
+def is_a_service(thread: threading.Thread) -> bool:
     """Whether it belongs to the kernel or to jk, and so runs nobody's code."""
     origin = getattr(vars(thread).get("_target"), "__module__", None) or type(thread).__module__
     return origin.startswith((*_SERVICES, "_jk_", "jk_cli")) or thread.name == "IOPub"
@@ -45,7 +45,7 @@ def _is_a_service(thread: threading.Thread) -> bool:
 
 def user_has_threads() -> bool:
     others = set(threading.enumerate()) - {threading.current_thread()}
-    return not all(map(_is_a_service, others))
+    return not all(map(is_a_service, others))
 
 
 @lru_cache(maxsize=None)
@@ -95,7 +95,7 @@ class Owner:
 
     def note_users_output(self) -> None:
         thread = threading.current_thread()
-        if thread is not threading.main_thread() and not _is_a_service(thread):
+        if thread is not threading.main_thread() and not is_a_service(thread):
             self._run.warn(MAY_BE_MISSING)
 
     def _start_thread(self, start: Callable[..., Any], thread: Any, *args: Any, **kw: Any) -> Any:
