@@ -1,6 +1,7 @@
 """`try`, on a fork and on copies."""
 
 import os
+import signal
 import time
 
 import psutil
@@ -23,10 +24,9 @@ cleaner = Cleaner()
 
 
 @pytest.fixture(params=["fork", "copies"])
-def trial(request, session, client):
+def trial(request, session, client, monkeypatch):
     session.run(SETUP)
-    if request.param == "copies":  # As if the session used a library that cannot be forked.
-        session.run("__import__('sys').modules['duckdb'] = __import__('types')")
+    monkeypatch.setenv("JK_TRY_ISOLATION", {"fork": "auto"}.get(request.param, "copies"))
     return client.try_code
 
 
@@ -87,15 +87,38 @@ def test_a_crash_or_an_endless_loop_leaves_the_session_and_no_process(session, t
     assert session.value("len(df)") == 3
 
 
-def test_a_trial_ends_when_interrupted_or_when_its_kernel_dies(one_session):
-    for end in (lambda: one_session.jk("interrupt"), psutil.Process(one_session.pid).kill):
+@pytest.mark.parametrize("route", ["auto", "copies"])
+def test_a_trial_ends_with_its_caller_an_interrupt_or_its_kernel(one_session, route, monkeypatch):
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    kernel = psutil.Process(one_session.pid)
+    for end, exit_code in (
+        (lambda agent: agent.kill(), -signal.SIGKILL),
+        (lambda agent: one_session.jk("interrupt"), 1),
+        (lambda agent: kernel.kill(), 1),
+    ):
         gate = Gate()
-        agent = one_session.start_jk("try", gate.code)
+        agent = one_session.start_jk("try", "--timeout", "600", gate.code)
         gate.wait_until_entered()
-        (child,) = psutil.Process(one_session.pid).children()
-        end()
-        assert finish(agent).returncode == 1
+        (child,) = kernel.children()
+        end(agent)
+        assert finish(agent).returncode == exit_code
         eventually(lambda c=child: not c.is_running() or c.status() == "zombie")
+
+
+def test_a_caller_that_was_suspended_is_told_why_its_trial_ended(one_session):
+    gate = Gate()
+    agent = one_session.start_jk("try", gate.code)
+    gate.wait_until_entered()
+    agent.send_signal(signal.SIGSTOP)
+    eventually(lambda: not psutil.Process(one_session.pid).children())
+    agent.send_signal(signal.SIGCONT)
+    assert "read none of its output" in finish(agent).stderr
+
+
+def test_an_unknown_isolation_is_a_usage_error(one_session, monkeypatch):
+    monkeypatch.setenv("JK_TRY_ISOLATION", "fork")
+    done = one_session.jk("try", "1")
+    assert (done.returncode, "must be auto or copies" in done.stderr) == (2, True)
 
 
 def test_a_fork_leaves_files_positions_and_random_numbers_alone(session, client, home):
@@ -107,7 +130,11 @@ def test_a_fork_leaves_files_positions_and_random_numbers_alone(session, client,
 
 def test_a_fork_cannot_use_the_users_connections(session, client):
     session.run("import socket; here, there = socket.socketpair()")
-    assert client.try_code("here.send(b'from the trial')").ename == "OSError"
+    with pytest.raises(jk_cli.InvalidRequest, match="`here`"):
+        client.try_code("here.send(b'from the trial')")
+    descriptor = session.value("here.fileno()")
+    by_number = client.try_code(f"import os; os.write({descriptor}, b'from the trial')")
+    assert (by_number.ename, "the trial's alone" in by_number.warnings[0]) == ("OSError", True)
     assert session.value("here.send(b'mine'), there.recv(99)") == (4, b"mine")
 
 
@@ -117,7 +144,9 @@ def test_polars_is_copied_and_what_cannot_be_copied_is_refused_by_name(one_sessi
         "database = sqlite3.connect(':memory:'); ran = []"
     )
     with one_session.connect() as client:
-        assert client.try_code("frame.group_by(pl.col('a') % 3).len().height").result_python == 3
+        grouped = client.try_code("frame.group_by(pl.col('a') % 3).len().height")
+        assert (grouped.result_python, grouped.isolation) == (3, "copies")
+        assert client.try_code("database.execute('select 1').fetchone()").isolation == "fork"
         with pytest.raises(jk_cli.InvalidRequest, match="cannot copy `database`"):
             client.try_code("ran.append(1); frame, database")
     assert one_session.value("ran") == []

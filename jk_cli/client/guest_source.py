@@ -7,6 +7,9 @@ import os
 from functools import lru_cache
 from typing import Any
 
+from jk_cli import settings
+from jk_cli.errors import InvalidRequest
+
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest")
 
 
@@ -32,20 +35,11 @@ def package() -> str:
     return "_jk_" + hashlib.sha256("".join(sources().values()).encode()).hexdigest()[:10]
 
 
-def cloudpickle() -> str:
-    """The library's one module, for a kernel whose environment does not have it."""
-    from importlib.util import find_spec
-
-    spec = find_spec("cloudpickle")
-    assert spec and spec.origin
-    with open(
-        os.path.join(os.path.dirname(spec.origin), "cloudpickle.py"), encoding="utf-8"
-    ) as file:
-        return file.read()
-
-
 def trial_arguments() -> dict[str, Any]:
-    return {"cloudpickle": cloudpickle()}
+    isolation = settings.text("JK_TRY_ISOLATION", "auto")
+    if isolation not in ("auto", "copies"):
+        raise InvalidRequest(f"JK_TRY_ISOLATION must be auto or copies, not {isolation!r}.")
+    return {"isolation": isolation}
 
 
 def install_request() -> dict[str, Any]:

@@ -43,6 +43,8 @@ _BATCH = 20_000
 
 def class_attribute(cls: type, name: str) -> Any:
     """`__mro__`, `__dict__` and the like, whatever the metaclass makes of them."""
+    if vars(type)["__mro__"].__get__(cls) is None:
+        type.__getattribute__(cls, "__mro__")  # A class written in C is completed on first use.
     return vars(type)[name].__get__(cls)
 
 
@@ -88,7 +90,7 @@ class _Uses:
 
     def read_in_texts(self) -> set[str]:
         """Names in a formula, in `df.query("a > @limit")` or in `pd.eval("a + b")`."""
-        evaluates = bool(self.attributes & {"eval", "evaluate"})
+        evaluates = bool(self.attributes & {"eval", "evaluate", "sql"})
         return {
             word
             for text in self.texts
@@ -238,12 +240,17 @@ class Reach:
         self._variable_by_id: dict[int, str] = {}
         self._by_type: dict[int, list[Any]] = {}
         self._followers: dict[int, Callable[[Any], Iterable[Any]] | None] = {}
-        self._variable = ""
         self._start(code)
-        while self._pending and self.is_complete:
-            self._search(*self._pending.popleft())
-            if not self._pending:
-                self._look_into_modules()
+        self._finish()
+
+    def include(self, label: str, value: object) -> None:
+        """Search on from an object that the code gets at in some way of its own."""
+        self._pending.append((label, [value]))
+        self._finish()
+
+    def include_variables(self, names: Iterable[str]) -> None:
+        self._read(names, self._shell.user_global_ns)
+        self._finish()
 
     def variable_of(self, value: object) -> str | None:
         """The variable through which an object was first found, such as `df` or `config.db`."""
@@ -281,6 +288,13 @@ class Reach:
             with suppress(OSError, SyntaxError, ValueError), open(names["__file__"], "rb") as file:
                 self._use(_uses_of_compiled(compile(file.read(), "", "exec")), names)
         self._look_into_modules()
+
+    def _finish(self) -> None:
+        while self._pending and self.is_complete:
+            self._search(*self._pending.popleft())
+            if not self._pending:
+                self._look_into_modules()
+        self._followers.clear()  # They refer back to us, and a cycle would keep everything alive.
 
     def _see_everything(self) -> None:
         if not self.everything:
@@ -335,7 +349,7 @@ class Reach:
                     self._pending.append((f"{names.get('__name__')}.{word}", [names[word]]))
 
     def _search(self, variable: str, waiting: list[Any]) -> None:
-        self._variable, seen = variable, self._variable_by_id
+        seen = self._variable_by_id
         while waiting:
             if time.monotonic() > self._deadline:
                 self.is_complete = False

@@ -1,119 +1,116 @@
-"""The disposable process behind `try`. It reports its events on standard output."""
+"""Runs the code in the disposable process, whichever way that was made."""
 
 from __future__ import annotations
 
 import ast
 import asyncio
-import ctypes
 import inspect
-import json
-import linecache
-import os
-import pickle
-import signal
 import sys
-import threading
 import warnings
-from typing import Any, Callable, NoReturn
+import weakref
+from contextlib import suppress
+from typing import Any, Callable, Coroutine, Iterable, NoReturn
 
 from ..inspect.figures import borrowed_figures
 from ..inspect.values import record_value
+from ..reach import Reach
 from ..run.capture import capture
 from ..run.cells import ends_quietly
-from ..run.own_modules import autoreload, restore_module_data
 from ..run.recorder import Recorder
 from ..run.tracebacks import record_error, remember_source
 from ..snapshot.receipts import Receipt
-from .isolation import detach_from_screen, stop_sharing
+from . import guards, link, spyder
 
-EVENT_MARK = b"\x1e\x00jk\x1f"
-_PR_SET_PDEATHSIG = 1
-
-_namespace: dict[str, Any] = {}
+FILENAME = "<trial>"
 
 
-def _child_namespace() -> dict[str, Any]:
-    return _namespace
-
-
-class ChildNamespace:
-    """Becomes the child's own namespace when it is unpickled there."""
-
-    def __reduce__(self) -> tuple[Callable[[], dict[str, Any]], tuple[()]]:
-        return _child_namespace, ()
-
-
-def run_in_fork(shell: Any, code: str) -> NoReturn:
-    stop_sharing()
-    if hasattr(shell, "kernel"):
-        # The sockets are the parent's: a widget or a comm must not write to them.
-        shell.kernel.session.send = lambda *args, **kwargs: None
-    _windows = detach_from_screen()
-    _run(shell, code)
-
-
-def run_on_copies(load: Callable[..., object], package: str, sources: dict[str, str]) -> NoReturn:
-    global _namespace
-    os.environ["MPLBACKEND"] = "agg"
-    path, code, cells, cell_numbers = pickle.load(sys.stdin.buffer)
-    sys.path[:] = path
-    load(package, sources, "cloudpickle")
-
-    from IPython.core.interactiveshell import InteractiveShell
-    from traitlets.config import Config
-
-    config = Config(HistoryManager={"enabled": False}, InteractiveShell={"warn_venv": False})
-    shell: Any = InteractiveShell.instance(config=config)
-    sys.path[:] = path  # IPython adds whichever environment is activated.
-    shell.compile._filename_map = cell_numbers
-    linecache.cache.update(cells)
-    _namespace = shell.user_ns
-    _, variables, module_data = pickle.load(sys.stdin.buffer)
-    _namespace.update(variables)
-    restore_module_data(module_data)
-    del variables, module_data  # Or `del` in the code would free nothing.
-    _run(shell, code)
-
-
-def _run_code(shell: Any, code: str) -> Any:
-    source = shell.transform_cell(code)
-    remember_source("<trial>", source)
-    statements = ast.parse(source, "<trial>").body
-
-    def run(tree: Any, mode: str) -> Any:
-        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        compiled = compile(tree, "<trial>", mode, flags, dont_inherit=True)
-        value = eval(compiled, shell.user_global_ns, shell.user_ns)
-        return asyncio.run(value) if compiled.co_flags & inspect.CO_COROUTINE else value
-
-    last = statements[-1] if statements else None
-    if not isinstance(last, ast.Expr):
-        return run(ast.Module(statements, []), "exec")
-    run(ast.Module(statements[:-1], []), "exec")
-    return run(ast.Expression(last.value), "eval")
-
-
-def _run(shell: Any, code: str) -> NoReturn:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def run_and_exit(
+    shell: Any,
+    code: str,
+    reach: Reach,
+    in_a_loop: bool,
+    prepare: Callable[[], object],
+    remarks: Callable[[Recorder], Iterable[str]],
+) -> NoReturn:
+    """`prepare` runs as a part of the cell. `remarks` gives the warnings for its result."""
     warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
-    lock, events = threading.Lock(), os.fdopen(os.dup(1), "wb")
-
-    def send(line: bytes) -> None:
-        with lock:
-            events.write(EVENT_MARK + line)
-            events.flush()
-
-    run = Recorder(send)
+    spyder.ask_through_the_kernel()
+    run = Recorder(link.send_line)
     receipt = Receipt(shell, code)
+    inherited = set(weakref.finalize._registry)  # type: ignore[attr-defined]
     try:
         with capture(shell, run), borrowed_figures(run), shell.builtin_trap:
-            autoreload(shell)
-            value = _run_code(shell, code)
-            if value is not None and not ends_quietly(shell, code):
-                record_value(shell, run, value)
+            prepare()
+            _finish(_run_cell(shell, run, code, reach, in_a_loop), in_a_loop)
     except BaseException as error:
         record_error(shell, run, error)
     run.outcome["changes"] = receipt.changes()
-    send(json.dumps(["outcome", run.outcome]).encode() + b"\n")
-    os._exit(0)
+    for remark in remarks(run):
+        run.warn(remark)
+    _tidy_up(inherited)
+    link.end(run.outcome)
+
+
+def runs_in_a_loop() -> bool:
+    """In a kernel `asyncio.run` fails, unless Spyder or the user has made the loop nestable."""
+    return asyncio._get_running_loop() is not None and not hasattr(asyncio, "_nest_patched")
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()  # In a fork, the old one has lost its descriptors.
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+def _finish(cell: Coroutine[Any, Any, BaseException | None], in_a_loop: bool) -> None:
+    loop, error = _new_loop(), None
+    if in_a_loop:
+        error = loop.run_until_complete(cell)
+    else:
+        try:
+            cell.send(None)
+        except StopIteration as end:
+            error = end.value
+    if error is not None:
+        raise error
+
+
+async def _run_cell(
+    shell: Any, run: Recorder, code: str, reach: Reach, in_a_loop: bool
+) -> BaseException | None:
+    """The error is returned, since a coroutine would turn a `StopIteration` into another."""
+    try:
+        source = shell.transform_cell(code)
+        remember_source(FILENAME, source)
+        # The shell's compiler knows the session's future imports.
+        statements = shell.transform_ast(shell.compile.ast_parse(source, FILENAME)).body
+        parts: list[tuple[Any, str]] = [(ast.Module([s], []), "exec") for s in statements]
+        if statements and isinstance(statements[-1], ast.Expr) and not ends_quietly(shell, code):
+            parts[-1] = ast.Expression(statements[-1].value), "eval"
+        with guards.watching(reach):
+            for tree, mode in parts:
+                with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
+                    compiled = shell.compile(tree, FILENAME, mode)
+                value = eval(compiled, shell.user_global_ns, shell.user_ns)
+                if compiled.co_flags & inspect.CO_COROUTINE:
+                    value = await value if in_a_loop else _new_loop().run_until_complete(value)
+                if value is not None:
+                    record_value(shell, run, value)
+    except BaseException as error:
+        return error
+    return None
+
+
+def _tidy_up(inherited: set[Any]) -> None:
+    """Remove the temporary folders and named semaphores that the trial itself has made."""
+    for finalizer in weakref.finalize._registry.keys() - inherited:  # type: ignore[attr-defined]
+        with suppress(Exception), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            if finalizer.atexit:
+                finalizer()
+    util = sys.modules.get("multiprocessing.util")
+    for finalizer in list(util._finalizer_registry.values()) if util else ():
+        # One that was inherited does nothing. The others may wait for workers.
+        if getattr(finalizer._callback, "__name__", "") in ("_cleanup", "_remove_temp_dir"):
+            with suppress(Exception):
+                finalizer()

@@ -1,72 +1,211 @@
-"""Cuts what a fork on Linux still shares with the session: open files, and mapped memory."""
+"""Cuts what a fork on Linux still shares with the session: descriptors, and mapped memory."""
 
 from __future__ import annotations
 
 import ctypes
+import io
 import mmap
 import os
 import stat
 import sys
+import tempfile
 from contextlib import suppress
+from typing import Any, Iterator
 
-from ..inspect.figures import figure_managers
+from ..reach import Reach
 
+# Of files that are open for both reading and writing. The rest can only be read.
+COPIED_FILE_BYTES = 64 << 20
+# Shared memory beyond this size is copied only if the code reaches some.
+COPIED_MEMORY_BYTES = 1 << 20
 _MAP_FIXED, _MAP_NORESERVE = 0x10, 0x4000
-# SQLite and LMDB coordinate writers through these, so a private copy could corrupt a database.
-_LEFT_SHARED = ("-shm", ".mdb", "-lock")
+_MEMORY_DEVICES = 1  # The major number of /dev/null, /dev/zero and /dev/urandom.
+# Their objects keep what is written in caches that we cannot see into.
+_CACHING_LIBRARIES = [("h5py._hl.base", "HLObject"), ("tables.file", "File")]
+_CACHING_LIBRARIES += [("netCDF4._netCDF4", "Dataset"), ("netCDF4._netCDF4", "Variable")]
+_FAILED_WRITES = ("Bad file descriptor", "disk I/O error", "readonly database")
 
 
-def stop_sharing() -> None:
-    _remap_privately(_reopen_descriptors())
+def held_back(what: str) -> str:
+    return f"A write to {what} was held back: a trial cannot write to what the session has open."
 
 
-def _reopen_descriptors() -> dict[tuple[int, str], int]:
-    """Reading here would move the user's place in a file, or corrupt a connection of theirs.
-
-    Returns the descriptors of the open files, by inode and path.
-    """
-    import fcntl
-
-    files = {}
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        with suppress(OSError):
-            mode, link = os.fstat(descriptor).st_mode, f"/proc/self/fd/{descriptor}"
-            if stat.S_ISREG(mode):
-                files[os.fstat(descriptor).st_ino, os.readlink(link)] = descriptor
-                flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
-                own = os.open(link, flags)
-                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-            elif descriptor in (1, 2) or stat.S_ISDIR(mode):
-                continue
-            else:
-                own = os.open(os.devnull, os.O_RDONLY)
-            os.dup2(own, descriptor)
-            os.close(own)
-    return files
+def may_be_held_back(name: str | None) -> str:
+    return f"`{name}` is open for writing. Anything written to it stayed in the trial."
 
 
-def _remap_privately(files: dict[tuple[int, str], int]) -> None:
-    """A write to a `numpy.memmap` or a `multiprocessing.Array` would change the user's too."""
-    remap = ctypes.CDLL(None).mmap
-    remap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
-    flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
+class Files:
+    """Gives each inherited descriptor a stand-in, and afterwards tells which were written to."""
+
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        self._buffers = reach.instances("_io", "_IOBase")
+        self._caches = [x for kind in _CACHING_LIBRARIES for x in reach.instances(*kind)]
+        self._databases = {c: _changes(c) for c in reach.instances("sqlite3", "Connection")}
+        self._room = COPIED_FILE_BYTES if self._buffers or self._caches or self._databases else 0
+        self._stand_ins: list[tuple[str, int]] = []
+        self._has_writable_data = False
+        # A descriptor for each file, by its inode and path.
+        self.readable: dict[tuple[int, str], int] = {}
+        for descriptor in map(int, os.listdir("/proc/self/fd")):
+            if descriptor > 2 and os.path.lexists(f"/proc/self/fd/{descriptor}"):
+                self._replace(descriptor)
+        self._stand_ins = [(path, os.dup(descriptor)) for path, descriptor in self._stand_ins]
+        # What the session has buffered is no write of the trial's, unless the code sends it.
+        self._mark_unwritten()
+        self._flush()
+        if not reach.words & {"flush", "close"}:
+            self._mark_unwritten()
+
+    def _replace(self, descriptor: int) -> None:
+        facts = os.fstat(descriptor)
+        is_harmless = stat.S_ISCHR(facts.st_mode) and os.major(facts.st_rdev) == _MEMORY_DEVICES
+        if is_harmless or stat.S_ISDIR(facts.st_mode):
+            return
+        own = None
+        if stat.S_ISREG(facts.st_mode):
+            with suppress(OSError):
+                own = self._reopen(descriptor, facts)
+        if own is None:
+            own = os.open(os.devnull, os.O_PATH)  # It can be neither read nor written.
+        os.dup2(own, descriptor, os.get_inheritable(descriptor))
+        os.close(own)
+
+    def _reopen(self, descriptor: int, facts: os.stat_result) -> int:
+        """Even a read through the old one would move the user's place in the file."""
+        import fcntl
+
+        source = f"/proc/self/fd/{descriptor}"
+        path, flags = os.readlink(source), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+        access, size = flags & os.O_ACCMODE, facts.st_size
+        if is_sqlites_index(path):
+            own = os.open(source, access)
+        elif access == os.O_RDONLY or (access == os.O_RDWR and _is_sqlites(descriptor, path)):
+            # SQLite must see the real locks, or it takes a live journal for a leftover.
+            own = os.open(source, os.O_RDONLY)
+        elif access == os.O_RDWR and size > self._room:
+            self._has_writable_data |= not path.endswith(" (deleted)")
+            own = os.open(source, os.O_RDONLY)
+        else:
+            with _scratch_file() as scratch:
+                if access == os.O_RDWR:
+                    self._has_writable_data |= not path.endswith(" (deleted)")
+                    self._room -= size
+                    os.sendfile(scratch.fileno(), descriptor, 0, size)
+                scratch.truncate(size)
+                own = os.open(f"/proc/self/fd/{scratch.fileno()}", access | flags & os.O_APPEND)
+            self._stand_ins.append((path, descriptor))
+        os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+        if access != os.O_WRONLY:
+            self.readable[facts.st_ino, path] = descriptor
+        return own
+
+    def _mark_unwritten(self) -> None:
+        for _, descriptor in self._stand_ins:
+            os.utime(descriptor, (0, 0))
+
+    def _flush(self) -> list[Any]:
+        """Returns the files that could not be flushed."""
+        failed = []
+        ctypes.CDLL(None).fflush(None)
+        for file in self._buffers:
+            if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+                try:
+                    file.flush()
+                except OSError:
+                    failed.append(file)
+                except ValueError:  # It is closed.
+                    pass
+        return failed
+
+    def remarks(self, error: str) -> Iterator[str]:
+        name_of = self._reach.variable_of
+        yield from (held_back(f"`{name_of(file)}`") for file in self._flush())
+        yield from (held_back(path) for path, own in self._stand_ins if os.fstat(own).st_mtime)
+        for database, changes in self._databases.items():
+            if changes is not None and _changes(database) not in (None, changes):
+                yield held_back(f"`{name_of(database)}`")
+        if self._caches and self._has_writable_data:
+            yield may_be_held_back(name_of(self._caches[0]))
+        if any(text in error for text in _FAILED_WRITES):
+            yield (
+                "This error may be the trial's alone: it cannot write to a file, or use a "
+                "connection, that the session has open. Open a new one, or use `jk exec`."
+            )
+
+    def open_transaction(self) -> str | None:
+        """SQLite ends one by deleting its journal by name, which no stand-in can prevent."""
+        for database, changes in self._databases.items():
+            if changes is not None and database.in_transaction:
+                return self._reach.variable_of(database)
+        return None
+
+
+def _scratch_file() -> Any:
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("jk"), "r+b", buffering=0)
+    return tempfile.TemporaryFile(buffering=0)
+
+
+def _is_sqlites(descriptor: int, path: str) -> bool:
+    header = os.pread(descriptor, 15, 0)
+    has_journal = any(os.path.exists(path + suffix) for suffix in ("-journal", "-wal"))
+    return header == b"SQLite format 3" or has_journal or path.endswith(("-journal", "-wal"))
+
+
+def is_sqlites_index(path: str) -> bool:
+    """All processes must share it: a new connection with a private one would corrupt the data."""
+    return path.endswith("-shm") and os.path.exists(path[:-4] + "-wal")
+
+
+def _changes(database: Any) -> int | None:
+    """How many rows a connection has changed. None if it is closed, or lives in memory."""
+    sqlite3 = sys.modules["_sqlite3"]
+    try:
+        changes: int = database.total_changes
+    except sqlite3.Error:
+        return None
+    with suppress(sqlite3.Error):
+        if not any(row[2] for row in sqlite3.Cursor(database).execute("pragma database_list")):
+            return None
+    return changes
+
+
+def stop_sharing_memory(reach: Reach, readable: dict[tuple[int, str], int]) -> None:
+    """Every writable shared mapping becomes our own, or failing that read-only."""
+    libc = ctypes.CDLL(None)
+    address, length = ctypes.c_void_p, ctypes.c_size_t
+    libc.mmap.argtypes = [address, length, *[ctypes.c_int] * 3, ctypes.c_long]
+    libc.mmap.restype = address
+    libc.mprotect.argtypes = [address, length, ctypes.c_int]
+    access, is_reached = mmap.PROT_READ | mmap.PROT_WRITE, bool(reach.instances("mmap", "mmap"))
     with open("/proc/self/maps", "rb") as maps:
-        shared = [os.fsdecode(line).rstrip("\n") for line in maps if b" rw-s " in line]
+        shared = [os.fsdecode(line) for line in maps.read().splitlines() if b" rw-s " in line]
     for line in shared:
-        span, _, offset, _, inode, *path = line.split(None, 5)
-        descriptor = files.get((int(inode), "".join(path)))
-        if descriptor is not None and not line.endswith(_LEFT_SHARED):
-            start, end = (int(address, 16) for address in span.split("-"))
-            access = mmap.PROT_READ | mmap.PROT_WRITE
-            remap(start, end - start, access, flags, descriptor, int(offset, 16))
+        span, _, offset, _, inode, *rest = line.split(None, 5)
+        start, end = (int(part, 16) for part in span.split("-"))
+        path, size = "".join(rest), end - start
+        if is_sqlites_index(path):
+            continue
+        descriptor = readable.get((int(inode), path))
+        is_memory = path.startswith(("/dev/zero", "/dev/shm/", "/SYSV", "/memfd:"))
+        if descriptor is not None:
+            flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
+            if libc.mmap(start, size, access, flags, descriptor, int(offset, 16)) == start:
+                continue
+        elif is_memory and (is_reached or size <= COPIED_MEMORY_BYTES):
+            contents = bytes((ctypes.c_char * size).from_address(start))
+            # Shared anew, with any workers that the trial starts.
+            flags = mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | _MAP_FIXED
+            if libc.mmap(start, size, access, flags, -1, 0) == start:
+                ctypes.memmove(start, contents, size)
+                continue
+        libc.mprotect(start, size, mmap.PROT_READ)
 
 
-def detach_from_screen() -> object:
-    """In a fork: draw off screen. The result keeps the user's windows from being closed."""
-    pyplot = sys.modules.get("matplotlib.pyplot")
-    windows = dict(figure_managers())
-    backend = pyplot.get_backend().lower() if pyplot else "agg"
-    if pyplot and backend != "agg" and "inline" not in backend:
-        figure_managers().clear()
-        pyplot.switch_backend("agg")
-    return windows
+def protect_mapped_files(reach: Reach) -> list[str]:
+    """Returns a warning for each `numpy.memmap` that the code could write to."""
+    arrays = [a for a in reach.instances("numpy", "memmap") if vars(a).get("mode") in ("r+", "w+")]
+    for array in arrays if "mode" not in reach.words else ():
+        array.mode = "c"  # joblib's workers open the file by name, in this mode.
+    return [may_be_held_back(reach.variable_of(array)) for array in arrays]
