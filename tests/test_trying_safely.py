@@ -107,6 +107,21 @@ def test_a_write_through_an_open_file_is_held_back_and_reported(session, client,
     assert texts == ["mine", "mine", ""]
 
 
+def test_workers_share_the_trials_memory_and_never_the_sessions(session, client, home):
+    session.run(
+        "import gzip, multiprocessing as mp, os, numpy as np\n"
+        "count = mp.Value('i', 1); mapped = np.memmap('m', 'u1', 'w+', shape=1)\n"
+        "def add():\n    with count.get_lock(): count.value += 1\n"
+        "packed = gzip.open('z', 'wb'); entries = os.scandir('.')"
+    )
+    code = "worker = mp.Process(target=add); worker.start(); worker.join(); count.value"
+    assert client.try_code(code).result_python == 2
+    assert "`mapped`" in refusal(client, "mp.Pool(1).map(len, [mapped])")
+    assert "`packed`" in client.try_code("packed.write(b'!')").warnings[0]
+    listed = client.try_code("len(list(entries))").result_python
+    assert session.value("count.value, len(list(entries))") == (1, listed)
+
+
 def test_code_that_would_wait_for_a_thread_of_the_sessions_is_refused(session, client, monkeypatch):
     session.run(
         "import queue, threading\n"

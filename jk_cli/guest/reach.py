@@ -32,6 +32,7 @@ _WAYS_INTO_A_NAMESPACE = {"__main__", "__globals__", "f_globals", "f_locals", "u
 _WAYS_INTO_A_MODULE = {"getattr", "vars", "__dict__", "getmembers", "*"}
 # Their arguments name all that they use. Any other magic may use any variable.
 _PLAIN_MAGICS = {"time", "timeit", "prun", "capture", "matplotlib", "pwd", "cd", "env", "pip"}
+_PLAIN_MAGICS |= {"pinfo", "pinfo2", "ls", "precision"}
 # What these packages make belongs to the kernel, and leads to everything in it.
 _KERNEL = {"ipykernel", "spyder_kernels", "comm", __name__.partition(".")[0]}
 _HUBS = {("logging", "Manager"), ("traitlets.config.configurable", "SingletonConfigurable")}

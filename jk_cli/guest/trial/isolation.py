@@ -23,6 +23,7 @@ _MEMORY_DEVICES = 1  # The major number of /dev/null, /dev/zero and /dev/urandom
 # Their objects keep what is written in caches that we cannot see into.
 _CACHING_LIBRARIES = [("h5py._hl.base", "HLObject"), ("tables.file", "File")]
 _CACHING_LIBRARIES += [("netCDF4._netCDF4", "Dataset"), ("netCDF4._netCDF4", "Variable")]
+_COMPRESSORS = [("gzip", "GzipFile"), ("bz2", "BZ2File"), ("lzma", "LZMAFile")]
 _FAILED_WRITES = ("Bad file descriptor", "disk I/O error", "readonly database")
 
 
@@ -60,10 +61,10 @@ class Files:
     def _replace(self, descriptor: int) -> None:
         facts = os.fstat(descriptor)
         is_harmless = stat.S_ISCHR(facts.st_mode) and os.major(facts.st_rdev) == _MEMORY_DEVICES
-        if is_harmless or stat.S_ISDIR(facts.st_mode):
+        if is_harmless:
             return
         own = None
-        if stat.S_ISREG(facts.st_mode):
+        if stat.S_ISREG(facts.st_mode) or stat.S_ISDIR(facts.st_mode):
             with suppress(OSError):
                 own = self._reopen(descriptor, facts)
         if own is None:
@@ -127,6 +128,9 @@ class Files:
                 yield held_back(f"`{name_of(database)}`")
         if self._caches and self._has_writable_data:
             yield may_be_held_back(name_of(self._caches[0]))
+        for file in [x for kind in _COMPRESSORS for x in self._reach.instances(*kind)]:
+            if not file.closed and file.writable():
+                yield may_be_held_back(name_of(file))
         if any(text in error for text in _FAILED_WRITES):
             yield (
                 "This error may be the trial's alone: it cannot write to a file, or use a "
@@ -189,23 +193,28 @@ def stop_sharing_memory(reach: Reach, readable: dict[tuple[int, str], int]) -> N
             continue
         descriptor = readable.get((int(inode), path))
         is_memory = path.startswith(("/dev/zero", "/dev/shm/", "/SYSV", "/memfd:"))
-        if descriptor is not None:
-            flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
-            if libc.mmap(start, size, access, flags, descriptor, int(offset, 16)) == start:
-                continue
-        elif is_memory and (is_reached or size <= COPIED_MEMORY_BYTES):
+        is_small = size <= COPIED_FILE_BYTES or descriptor is None
+        if is_memory and (size <= COPIED_MEMORY_BYTES or (is_reached and is_small)):
             contents = bytes((ctypes.c_char * size).from_address(start))
             # Shared anew, with any workers that the trial starts.
             flags = mmap.MAP_SHARED | mmap.MAP_ANONYMOUS | _MAP_FIXED
             if libc.mmap(start, size, access, flags, -1, 0) == start:
                 ctypes.memmove(start, contents, size)
                 continue
+        elif descriptor is not None:
+            flags = mmap.MAP_PRIVATE | _MAP_FIXED | _MAP_NORESERVE
+            if libc.mmap(start, size, access, flags, descriptor, int(offset, 16)) == start:
+                continue
         libc.mprotect(start, size, mmap.PROT_READ)
 
 
+def writable_maps(reach: Reach) -> list[Any]:
+    return [a for a in reach.instances("numpy", "memmap") if vars(a).get("mode") in ("r+", "w+")]
+
+
 def protect_mapped_files(reach: Reach) -> list[str]:
-    """Returns a warning for each `numpy.memmap` that the code could write to."""
-    arrays = [a for a in reach.instances("numpy", "memmap") if vars(a).get("mode") in ("r+", "w+")]
-    for array in arrays if "mode" not in reach.words else ():
+    """Returns a warning for each map that the code could write to."""
+    for array in writable_maps(reach) if "mode" not in reach.words else ():
         array.mode = "c"  # joblib's workers open the file by name, in this mode.
-    return [may_be_held_back(reach.variable_of(array)) for array in arrays]
+    maps = [m for m in reach.instances("mmap", "mmap") if not (m.closed or memoryview(m).readonly)]
+    return [may_be_held_back(reach.variable_of(memory)) for memory in maps]

@@ -14,6 +14,7 @@ from ..reach import Reach, class_attribute, lineage, module_of
 from ..run.owners import is_a_service
 from ..run.recorder import Refusal
 from .guards import WAY_FORWARD
+from .isolation import writable_maps
 
 
 def _always(value: Any) -> bool:
@@ -59,6 +60,7 @@ _NATIVE_POOLS = {
     "cupy": "cuda",
     **dict.fromkeys(["duckdb", "_duckdb", "jax", "jaxlib", "tensorflow"], ""),
 }
+_MAKE_WORKERS = {"Parallel", "Pool", "Process", "ProcessPoolExecutor"}
 _WRAP_A_FILE = ("tempfile", "codecs", "fileinput", "ipykernel", "spyder_kernels", "mmap")
 
 
@@ -77,6 +79,10 @@ def check(reach: Reach) -> None:
             for value in group if (module, name) in bases else ():
                 if is_live(value):
                     raise refusal(f"`try` cannot use `{reach.variable_of(value)}`: it holds {what}")
+    if reach.words & _MAKE_WORKERS:  # They would open it by name, and not see the trial's copy.
+        blocks = reach.instances("multiprocessing.shared_memory", "SharedMemory")
+        for name in map(reach.variable_of, [*blocks, *writable_maps(reach)]):
+            raise refusal(f"`try` cannot share `{name}` with workers: they could write to it")
     clients = getattr(sys.modules.get("distributed.client"), "_global_clients", None)
     if clients and "dask" in reach.packages():
         found = (reach.variable_of(g[0]) for bases, g in groups if bases[0][0].startswith("dask"))
@@ -118,7 +124,7 @@ def _has_a_connection(cls: type, group: list[Any]) -> bool:
     bases = class_attribute(cls, "__mro__")
     if io.IOBase.__base__ in bases or module_of(cls).startswith(_WRAP_A_FILE):
         return False
-    return any("fileno" in class_attribute(base, "__dict__") for base in bases)
+    return any(callable(class_attribute(base, "__dict__").get("fileno")) for base in bases)
 
 
 def _is_cut(descriptor: int) -> bool:

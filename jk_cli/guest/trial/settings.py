@@ -152,6 +152,10 @@ SETTINGS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] =
     "sys": (_read_python, _apply_python),
     "logging": (_read_logging, _apply_logging),
     "decimal": (lambda m: m.getcontext(), lambda m, context: m.setcontext(context)),
+    "multiprocessing": (
+        lambda m: m.get_start_method(allow_none=True),
+        lambda m, method: m.set_start_method(method, force=True),
+    ),
     "numpy": (lambda m: (m.get_printoptions(), m.geterr(), m.geterrcall()), _apply_numpy),
     "pandas": (_read_pandas, _apply_pandas),
     "matplotlib": (_read_matplotlib, _apply_matplotlib),
