@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "api": "connect execute eval_expression try_code wait get_variable list_variables get_context "
-    "describe get_history get_plots export get_log kernel_status kernel_is_ready "
+    "api": "connect execute eval_expression try_code undo wait get_variable list_variables "
+    "get_context describe get_history get_plots export get_log kernel_status kernel_is_ready "
     "interrupt_kernel execute_with_retry Client Result Cancelled",
     "errors": "KernelClientError InvalidRequest ConnectionFileError KernelNotFound "
     "AmbiguousKernel KernelDead KernelUnreachable WrongKey Sandboxed ConnectionLost "

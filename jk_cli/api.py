@@ -65,6 +65,7 @@ def _one_call(
 execute = _one_call(Client.execute)
 eval_expression = _one_call(Client.eval_expression)
 try_code = _one_call(Client.try_code)
+undo = _one_call(Client.undo)
 wait = _one_call(Client.wait)
 get_variable = _one_call(Client.get_variable)
 list_variables = _one_call(Client.list_variables)

@@ -20,9 +20,9 @@ def test_text_mode_ends_with_a_receipt(session):
     assert done.stderr.splitlines()[-1] == receipt
 
 
-def test_a_receipt_sees_through_reused_addresses_and_keeps_nothing_alive(session, client):
-    session.run("import weakref, numpy as np; xs = [1]; a = np.ones(3); watch = weakref.ref(a)")
-    assert client.execute("del a; watch() is None").result_python is True
+def test_a_receipt_sees_through_reused_addresses(session, client):
+    session.run("import pathlib; xs = [1]; t = pathlib.Path('a')")
+    assert [c["change"] for c in client.execute("t = t / 'b'; t = t / 'c'").changes] == ["rebound"]
     assert [c["change"] for c in client.execute("del xs; xs = [2]").changes] == ["rebound"]
     assert client.execute("xs = xs; nan = float('nan')").changes[0]["name"] == "nan"
     assert client.execute("len(xs)").changes == []

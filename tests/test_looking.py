@@ -4,7 +4,6 @@ import psutil
 import pytest
 
 import jk_cli
-from support.environments import build
 from support.shell import jk
 
 # Every method of these notes that it was called.
@@ -123,22 +122,8 @@ def test_known_types_answer_during_a_cell(one_session):
                 assert client.describe(name).ok, name
 
 
-def test_listings_stay_informative(start_session, monkeypatch):
-    wanted = [
-        "ipykernel",
-        "astropy",
-        "pint",
-        "scikit-learn",
-        "sympy",
-        "pydantic",
-        "attrs",
-        "pandas",
-    ]
-    python = build("quantities", wanted)
-    monkeypatch.setattr(
-        "support.sessions.kernel_command", lambda _: [python, "-m", "ipykernel_launcher", "-f"]
-    )
-    session = start_session()
+def test_listings_stay_informative(start_session):
+    session = start_session("ipykernel7-zoo")
     session.run(
         "import attrs, datetime, decimal, enum, functools, pathlib, pint, pydantic, sympy\n"
         "import astropy.units as u, pandas as pd, sklearn.linear_model as lm\n"

@@ -12,7 +12,7 @@ RESULT_KEYS = {
     *("status", "ok", "execution_count", "stdout", "stderr", "outputs", "result_text"),
     *("result_python", "ename", "evalue", "traceback", "elapsed_seconds", "timed_out", "msg_id"),
     *("started", "result_type", "truncated", "full_output", "images", "changes", "warnings"),
-    "isolation",
+    *("isolation", "unchecked", "undoable"),
 }
 
 

@@ -133,6 +133,14 @@ GROUPS: dict[str, dict[str, Command]] = {
             'jk try "clean(df, inplace=True); df.shape"',
             *CODE,
         ),
+        "undo": Command(
+            "session",
+            "take back the last exec or eval that changed a variable",
+            "jk undo\njk undo 6612a09c3b1f27e40d9c5",
+            option("id", nargs="?", metavar="ID", help="take back each run, back to this one"),
+            flag("--force", "even if a variable has changed since, or some cannot be restored"),
+            flag("--forget", "undo nothing, and free the memory that is kept for undoing"),
+        ),
         "wait": Command(
             "session",
             "collect a run that was detached or timed out",

@@ -79,6 +79,10 @@ def run_try(args: Namespace) -> int:
     return _call(args, Client.try_code, _code(args))
 
 
+def run_undo(args: Namespace) -> int:
+    return _call(args, Client.undo, args.id, force=args.force, forget=args.forget)
+
+
 def run_wait(args: Namespace) -> int:
     return _call(args, Client.wait, args.id)
 

@@ -135,13 +135,17 @@ def closing_lines(operation: Operation, result: Result) -> list[tuple[str, list[
     notes = [*result.traceback, *(f"jk: {warning}" for warning in result.warnings)]
     if result.isolation == "copies":
         notes.append("jk: This ran on copies of the variables, in a separate interpreter.")
-    if result.changes or not operation.runs_code:
+    if (
+        result.changes
+        or result.unchecked
+        or (not operation.runs_code or operation is OPERATIONS["undo"])
+    ):
         from jk_cli.render import reports
 
         if result.status == "ok":
             report = reports.for_operation(operation.name, result.result_python, result.outputs)
-        if result.changes:
-            notes.append(
-                "would change: " * bool(result.isolation) + reports.changes(result.changes)
-            )
+        receipt = reports.receipt(result.changes, result.unchecked)
+        notes += ["would change: " * bool(result.isolation and result.changes) + receipt] * bool(
+            receipt
+        )
     return [("stdout", report), ("stderr", notes)]

@@ -28,7 +28,11 @@ from jk_cli.transport.base import Target
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+    from jk_cli.guest.protocol import Limits
+
 MAX_CODE_CHARS = 4_000_000
+# Of the time that a snapshot may take for an `exec`.
+EVALS_SHARE = 0.05
 STATUS_SECONDS = 2
 INTERRUPT_SECONDS = 10
 
@@ -45,6 +49,19 @@ def _checked(name: str) -> str:
                 'cfg.paths["raw"]. For calls and other expressions, use `jk eval`.'
             ) from None
     return name
+
+
+def _snapshot_budget(share: float) -> Limits:
+    seconds = settings.seconds(settings.text("JK_UNDO_SECONDS", "1"), "JK_UNDO_SECONDS", True)
+    given = settings.text("JK_UNDO_MB")
+    size = settings.count(given, "JK_UNDO_MB") * 1e6 if given else None
+    return {"seconds": seconds * share, "bytes": size}
+
+
+def _checked_id(run_id: str) -> str:
+    if not re.fullmatch("[0-9a-f]{21}", run_id):
+        raise UnknownRun(f"{run_id[:80]!r} is not the id of a run. `jk log` lists them.")
+    return run_id
 
 
 class Client:
@@ -96,21 +113,39 @@ class Client:
         if language != "python":
             raise InvalidRequest(f'The language must be "python" or "bash", not {language!r}.')
         args = {"code": code, "silent": silent, "store_history": store_history}
-        return self._run("exec", args, options, detach)
+        return self._run("exec", {**args, "budget": _snapshot_budget(1)}, options, detach)
 
     def eval_expression(self, expression: str, **options: Unpack[Options]) -> Result:
         """Evaluate one expression, leaving no trace in the session's history."""
-        return self._run("eval", {"code": expression}, options)
+        return self._run(
+            "eval", {"code": expression, "budget": _snapshot_budget(EVALS_SHARE)}, options
+        )
 
     def try_code(self, code: str, **options: Unpack[Options]) -> Result:
         """Run code on a copy of the session's memory. Files and the network are not copied."""
         return self._run("try", {"code": code, **guest_source.trial_arguments()}, options)
 
+    def undo(
+        self,
+        run_id: str | None = None,
+        *,
+        force: bool = False,
+        forget: bool = False,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Take back the last `exec` or `eval` that changed something, or each back to `run_id`.
+
+        `force` also overrides later changes. `forget` instead frees all that is kept for undoing.
+        """
+        if forget and (run_id or force):
+            raise InvalidRequest("--forget undoes nothing. Give it alone.")
+        words = ["jk undo", run_id and _checked_id(run_id), "--force" * force, "--forget" * forget]
+        args = {"code": " ".join(filter(None, words)), "back_to": run_id}
+        return self._run("undo", {**args, "force": force, "forget": forget}, options)
+
     def wait(self, run_id: str, **options: Unpack[Options]) -> Result:
         """Collect a run that was detached or timed out, from its start."""
-        if not re.fullmatch("[0-9a-f]{21}", run_id):
-            raise UnknownRun(f"{run_id[:80]!r} is not the id of a run. `jk log` lists them.")
-        call = Call("wait", self.target, options, run_id)
+        call = Call("wait", self.target, options, _checked_id(run_id))
         dispatch.collect(self._pool, call)
         return call.finish()
 

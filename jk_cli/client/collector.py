@@ -26,6 +26,15 @@ from jk_cli.transport import wire
 if TYPE_CHECKING:
     from jk_cli.guest.protocol import Outcome
 
+_FROM_THE_OUTCOME = (
+    "status",
+    "execution_count",
+    "result_type",
+    "changes",
+    "unchecked",
+    "undoable",
+    "isolation",
+)
 _STREAMS = ("stdout", "stderr")
 _READABLE = ("text/markdown", "text/latex", "application/json", "text/html")
 
@@ -205,7 +214,7 @@ class Collector:
             raise InvalidRequest(outcome["evalue"])
         self._end_lines()
         result = Result()
-        for field in ("status", "execution_count", "result_type", "changes", "isolation"):
+        for field in _FROM_THE_OUTCOME:
             setattr(result, field, outcome.get(field, getattr(result, field)))
         if result.status == "error":
             result.ename = outcome.get("ename") or "Error"

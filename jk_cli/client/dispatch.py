@@ -35,7 +35,7 @@ def perform(pool: Pool, call: Call, args: dict[str, Any]) -> None:
     entry = journal.begin(call.run.id, call.operation.name, args["code"])
     try:
         entry["instance"] = _converse(pool, call, args)
-        journal.end(entry, call.conclude())
+        _complete(journal, entry, call)
     except KernelClientError as error:
         if call.run.started is False or not isinstance(error, (ConnectionLost, GuestFault)):
             journal.discard(entry["id"])
@@ -65,7 +65,13 @@ def collect(pool: Pool, call: Call) -> None:
         journal.lose(entry)
         return
     if unfinished and (call.run.outcome or call.death):
-        journal.end(entry, call.conclude(), (call.run.outcome or {}).get("seconds"))
+        _complete(journal, entry, call)
+
+
+def _complete(journal: Journal, entry: dict[str, Any], call: Call) -> None:
+    outcome = call.run.outcome or {}
+    journal.end(entry, call.conclude(), outcome.get("seconds"))
+    journal.mark_undone(outcome.get("undone", []))
 
 
 def _converse(pool: Pool, call: Call, args: dict[str, Any] | None) -> str | None:
@@ -110,7 +116,7 @@ def _start(conversation: Conversation, call: Call, args: dict[str, Any]) -> None
         from jk_cli.client.plain_run import PlainRun
 
         call.is_in_guest = False
-        PlainRun(conversation, call).start(**args)
+        PlainRun(conversation, call).start(args["code"], args["silent"], args["store_history"])
     postponed = call.run.outcome and call.run.outcome["status"] == "postponed"
     moment = call.deadline.within(POSTPONED_SECONDS)
     if postponed and handshake.greet(conversation, moment, until_free=True) == "free":

@@ -85,6 +85,10 @@ class Journal:
         }
         self._save({**entry, **outcome})
 
+    def mark_undone(self, run_ids: list[str]) -> None:
+        for entry in filter(None, map(self.entry, run_ids)):
+            self._save({**entry, "undone": True})
+
     def lose(self, entry: dict[str, Any]) -> None:
         """Its kernel has gone, and nobody saw whether it ended first."""
         self._save({**{k: v for k, v in entry.items() if k != "seconds"}, "status": "unknown"})

@@ -37,6 +37,7 @@ def _shrink(result: Result, whole: dict[str, Any], limit: int) -> None:
         setattr(result, field, whole[field] and clip(whole[field], limit))
     result.traceback = clip("\n".join(whole["traceback"]), limit).splitlines()
     result.changes = whole["changes"][: limit // 100]
+    result.unchecked = whole["unchecked"][: limit // 20]
     result.images = _ends(whole["images"], max(limit // 60, 1))
     outputs = _ends(whole["outputs"], limit // 100)
     result.outputs = []

@@ -44,6 +44,8 @@ class Result:
     full_output: str | None = None
     images: list[str]
     changes: list[dict[str, Any]]
+    unchecked: list[str]
+    undoable: bool = False
     isolation: str | None = None
     warnings: list[str]
     attempts: list[Record]

@@ -59,6 +59,7 @@ OPERATIONS = {
         _changing("exec", "run.cells:execute", works_without_guest=True),
         _changing("eval", "run.cells:evaluate"),
         _changing("bash", "run.processes:run_bash"),
+        _changing("undo", "snapshot.undo:undo"),
         Operation(
             "try",
             "trial.supervisor:try_code",

@@ -28,6 +28,13 @@ class Start(TypedDict):
     detach: bool
 
 
+class Limits(TypedDict):
+    """An argument of the operations that take a snapshot. No `bytes` means the default."""
+
+    seconds: float
+    bytes: float | None
+
+
 class Poll(TypedDict):
     """`watch` is an onlooker's `progress`. `withdraw` also makes sure that it never starts."""
 
@@ -84,6 +91,10 @@ class Outcome(TypedDict, total=False):
     execution_count: int | None
     result_type: str
     changes: list[Facts]
+    unchecked: list[str]
+    undoable: bool
+    # The runs that `undo` took back.
+    undone: list[str]
     isolation: Literal["fork", "copies"]
     # The SHA-256 of the exported file.
     digest: str

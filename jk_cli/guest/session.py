@@ -20,6 +20,7 @@ from .inspect.previews import shorten
 from .protocol import Ended, Facts, Running, Started
 from .run.runs import Run
 from .run.tracebacks import is_installed, is_machinery, label
+from .snapshot.undo import History
 
 if sys.platform == "win32":
     from .run.waits import end_waits
@@ -59,9 +60,11 @@ class Session:
         self.shown_plots: deque[Facts] = deque(maxlen=REMEMBERED_PLOTS)
         earlier = list(enumerate(shell.history_manager.input_hist_raw))[1:][-REMEMBERED_CELLS:]
         self.cells = {n: {"number": n, "by": "user", "code": code} for n, code in earlier}
-        note_cell = guarded(undo, lambda result: None, self._note_cell, "post_run_cell")
-        shell.events.register("post_run_cell", note_cell)
-        undo.callback(shell.events.unregister, "post_run_cell", note_cell)
+        self.history = History(shell)
+        for event, ours in (("pre_run_cell", self._note_start), ("post_run_cell", self._note_cell)):
+            callback = guarded(undo, lambda info: None, ours, event)
+            shell.events.register(event, callback)
+            undo.callback(shell.events.unregister, event, callback)
         hook(undo, shell.display_formatter, "format", self._note_plot)
 
     @property
@@ -94,7 +97,17 @@ class Session:
         else:
             signal.pthread_kill(self.main_thread.ident or 0, signal.SIGINT)
 
+    def refresh_front_end(self) -> None:
+        """Spyder's Variable Explorer follows this event."""
+        self.shell.events.trigger("post_execute")
+
+    def _note_start(self, _original: object, info: Any) -> None:
+        if not self.current_run:
+            self.history.before_code(info.raw_cell)
+
     def _note_cell(self, _original: object, result: Any) -> None:
+        if not self.current_run:
+            self.history.after_users_cell()
         if result is None or not result.info.store_history or result.execution_count is None:
             return
         error = result.error_before_exec or result.error_in_exec

@@ -29,12 +29,16 @@ def _can_be_replayed(entry: Entry) -> bool:
     return bool(OPERATIONS[entry["op"]].changes_session and entry["status"] == "ok")
 
 
+def _standing(entries: Sequence[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry["op"] != "undo" and not entry.get("undone")]
+
+
 def as_script(entries: Sequence[Entry]) -> str:
     from IPython.core.inputtransformer2 import TransformerManager
 
     to_python = TransformerManager().transform_cell  # type: ignore[no-untyped-call]
     cells = []
-    for entry in entries:
+    for entry in _standing(entries):
         source = source_of(entry)
         body = to_python(source).rstrip() if _can_be_replayed(entry) else _commented(source)
         cells.append(f"# %% {_commented(reports.run_heading(entry))[2:]}\n{body}\n")
@@ -76,7 +80,7 @@ def as_notebook(entries: Sequence[Entry]) -> str:
             outputs=_outputs(entry),
             metadata={"tags": ["raises-exception"]} if entry["status"] == "error" else {},
         )
-        for entry in entries
+        for entry in _standing(entries)
     ]
     return str(v4.writes(v4.new_notebook(cells=cells))) + "\n"
 

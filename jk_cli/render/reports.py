@@ -47,8 +47,10 @@ def change(entry: Facts) -> str:
     name, before, after = entry["name"], entry["before"], entry["after"]
     if not (before and after):
         return f"{name} {entry['change']}"
+    if entry["change"] == "modified":
+        return f"{name}: {entry['detail']} modified" if entry.get("detail") else f"{name} modified"
     old, new = before.get("shape"), after.get("shape")
-    if before["type"] != after["type"]:
+    if before["type"] not in (after["type"], "unknown"):
         return f"{name}: {before['type']} → {after['type']}"
     if old is None or new is None or old == new or after["type"] in ("str", "bytes"):
         return f"{name} replaced"
@@ -60,6 +62,18 @@ def change(entry: Facts) -> str:
 def changes(entries: list[Facts]) -> str:
     more = [f"and {len(entries) - CHANGES_SHOWN:,} more"] if len(entries) > CHANGES_SHOWN else []
     return "; ".join([*map(change, entries[:CHANGES_SHOWN]), *more])
+
+
+def receipt(entries: list[Facts], unchecked: Sequence[str]) -> str:
+    names = ", ".join(unchecked[:CHANGES_SHOWN]) + " and more" * (len(unchecked) > CHANGES_SHOWN)
+    return "; ".join(filter(None, [changes(entries), names and f"not checked: {names}"]))
+
+
+def undoing(report: Facts) -> list[str]:
+    if not report["undone"]:
+        return [f"Freed {_size(report['freed_bytes'])}. The earlier runs can no longer be undone."]
+    left = [f"Not taken back: {', '.join(report['left'])}."] if report["left"] else []
+    return [f"Undid run {', '.join(report['undone'])}.", *left]
 
 
 def _frame(frame: Facts) -> str:
@@ -196,7 +210,8 @@ def description(facts: Facts) -> list[str]:
 def run_heading(entry: Mapping[str, Any]) -> str:
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry["time"]))
     took = f", {entry['seconds']:.2f} s" if "seconds" in entry else ""
-    return f"{when} {entry['op']} {entry['id']}: {entry.get('ename') or entry['status']}{took}"
+    status = (entry.get("ename") or entry["status"]) + ", undone" * bool(entry.get("undone"))
+    return f"{when} {entry['op']} {entry['id']}: {status}{took}"
 
 
 def log(entries: list[Facts]) -> list[str]:
@@ -227,6 +242,7 @@ _REPORTS: dict[str, Callable[[Any], list[str]]] = {
     "history": cells,
     "error": error,
     "export": _written,
+    "undo": undoing,
 }
 
 

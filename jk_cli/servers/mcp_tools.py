@@ -36,6 +36,7 @@ _PARAMETERS = {
     "bash": ("boolean", "The code is bash"),
     "detach": ("boolean", "Return once started"),
     "force": ("boolean", "Ask the user first"),
+    "forget": ("boolean", "Only free the memory kept"),
     "file": ("string", "Path to write"),
     "kernel": ("string", "Kernelspec"),
     "python": ("string", "Or an interpreter's path"),
@@ -161,6 +162,12 @@ TOOLS = {
         "code",
         "bash detach timeout",
         creates_kernel=True,
+        destructive=True,
+    ),
+    "undo": Tool(
+        "Take back your last exec or eval that changed a variable, or each one back to id.",
+        lambda client, id=None, **options: client.undo(id, **options),
+        optional="id force forget",
         destructive=True,
     ),
     "interrupt": Tool(

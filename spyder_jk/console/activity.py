@@ -121,6 +121,10 @@ class Activity(QObject):
             reader.output.finish(reader.state.outcome)
             del self._readers[run.id]
             self._end(run, reader.state.outcome)
+            undone = reader.state.outcome.get("undone", ())
+            for earlier in (earlier for earlier in self.runs() if undone and earlier.id in undone):
+                earlier.undoable, earlier.undone = False, True
+                self._changed(earlier)
 
     def resume(self) -> None:
         """Ask again after a new connection, since replies on the old one are lost."""
@@ -130,6 +134,9 @@ class Activity(QObject):
     def abandon(self) -> None:
         """The kernel is gone."""
         self._readers.clear()
+        for run in (run for run in self.runs() if run.undoable):
+            run.undoable = False
+            self._changed(run)
         if self.running:
             self._end(self.running, {"status": "dead"})
 

@@ -41,6 +41,7 @@ class Run(Entry):
         self.output: Sequence[tuple[str, str]] = ()
         self.images: Sequence[str] = ()
         self.changes = ""
+        self.undoable = self.undone = False
         # The outputs and the error, as the journal has them.
         self.record: dict[str, Any] = {}
 
@@ -52,5 +53,5 @@ class Run(Entry):
         return source_of(self.as_journal_entry())
 
     def as_journal_entry(self) -> dict[str, Any]:
-        fields = ("op", "code", "status", "execution_count")
+        fields = ("op", "code", "status", "execution_count", "undone")
         return {**{name: getattr(self, name) for name in fields}, **self.record}

@@ -108,6 +108,9 @@ class Output(Collector):
         notes = [("note", f"{warning}\n") for warning in result.warnings]
         run.output = [*run.output, *notes, ("error", "\n".join(run.record["traceback"]))]
         run.execution_count, run.changes = result.execution_count, reports.changes(result.changes)
+        run.undoable = bool(result.changes and result.undoable)
+        if run.op == "undo" and result.ok and result.result_python["left"]:
+            run.output = [("note", reports.undoing(result.result_python)[-1])]
 
     def _show(self) -> None:
         figures = [output for output in self.outputs[-KEPT_DISPLAYS:] if "path" in output]

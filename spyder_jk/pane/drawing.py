@@ -52,6 +52,7 @@ _TITLES = {
     "exec": ("Ran", "Running"),
     "eval": ("Evaluated", "Evaluating"),
     "try": ("Tried on a copy", "Trying on a copy"),
+    "undo": ("Undid", "Undoing"),
     "bash": ("Ran in a shell", "Running in a shell"),
 }
 
@@ -85,6 +86,8 @@ def _duration(seconds: float) -> str:
 def _outcome(run: Run) -> tuple[str, str]:
     if run.status == "dead":
         return "the kernel ended", "error"
+    if run.undone:
+        return "undone", "note"
     if run.status in ("ok", "running"):
         return "", "note"
     return "stopped" if run.ename == "KeyboardInterrupt" else run.ename or run.status, "error"
@@ -140,14 +143,15 @@ class Pen:
     def _draw_heading(self, cursor: QTextCursor, run: Run, index: int) -> None:
         self._icon(cursor, run.status if run.status in _ICONS else "error")
         number = "" if run.execution_count is None else f" In [{run.execution_count}]"
-        title = _TITLES[run.op][run.status == "running"]
+        title = _TITLES.get(run.op, _TITLES["exec"])[run.status == "running"]
         cursor.insertText(f" {title}{number}", self._text["title"])
         outcome, colour = _outcome(run)
         if outcome:
             cursor.insertText(f"  {outcome}", self._text[colour])
         took = "" if run.seconds is None else f" · {_duration(run.seconds)}"
         cursor.insertText(f"  {_clock(run.time)}{took}", self._text["note"])
-        for verb in ("copy", "insert"):
+        verbs = [] if run.op == "undo" else ["copy", "insert", *["undo"] * run.undoable]
+        for verb in verbs:
             cursor.insertText("   ", self._text["note"])
             self._link(cursor, verb.title(), f"{verb}:{index}")
 

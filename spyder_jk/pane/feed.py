@@ -23,6 +23,7 @@ class _Drawn(NamedTuple):
 class Feed(QTextBrowser):
     sig_copy_requested = Signal(str)
     sig_insert_requested = Signal(str)
+    sig_undo_requested = Signal(object)
 
     def __init__(self, parent: QWidget, font: QFont, scheme: dict[str, Any]) -> None:
         super().__init__(parent)
@@ -122,6 +123,8 @@ class Feed(QTextBrowser):
             self._following = False  # What was clicked stays under the pointer.
             self._redraw()
             self._on_scroll(self.verticalScrollBar().value())
+        elif verb == "undo":
+            self.sig_undo_requested.emit(entry)
         elif isinstance(entry, Run):
             signal = self.sig_copy_requested if verb == "copy" else self.sig_insert_requested
             signal.emit(entry.source)

@@ -19,7 +19,10 @@ from spyder.widgets.emptymessage import EmptyMessageWidget
 
 if TYPE_CHECKING:
     from spyder_jk.console.console import Console
+    from spyder_jk.console.entries import Run
     from spyder_jk.pane.feed import Feed
+
+UNDO_SECONDS = 5
 
 
 class AgentPane(PluginMainWidget):
@@ -117,6 +120,7 @@ class AgentPane(PluginMainWidget):
         feed = Feed(self, *self._style)
         feed.sig_copy_requested.connect(self._on_copy)
         feed.sig_insert_requested.connect(self.sig_insert_requested)
+        feed.sig_undo_requested.connect(self._on_undo)
         self._pages.addWidget(feed)
         return feed
 
@@ -134,6 +138,35 @@ class AgentPane(PluginMainWidget):
 
         if self._console:
             self._console.stop_agent(report)
+
+    def _on_undo(self, run: Run) -> None:
+        from jk_cli.errors import KernelClientError
+        from spyder_jk.sharing.route import own_client
+
+        if self._console is None:
+            return
+        runs = self._console.activity.runs()
+        later = sum(bool(other.undoable) for other in runs[runs.index(run) + 1 :])
+        question = f"This also takes back the agent's {later} later run{'s' * (later > 1)}. Go on?"
+        if later and QMessageBox.question(self, "Undo", question) != QMessageBox.Yes:
+            return
+        tab = self._console.client
+
+        def undo() -> None:
+            """As any client does, so that it waits for a running cell and the log records it."""
+            try:
+                with own_client(tab) as client:
+                    result = client.undo(run.id, timeout=UNDO_SECONDS)
+                busy = (
+                    "Nothing was undone: the console is busy." if result.started is False else None
+                )
+                self.sig_message.emit(
+                    busy or result.evalue or ("Undone." if result.ok else "Undoing.")
+                )
+            except KernelClientError as error:
+                self.sig_message.emit(f"Nothing was undone. {error}")
+
+        Thread(target=undo, daemon=True).start()
 
     def _on_clear(self) -> None:
         if self._console:

@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from jk_cli import storage
+from jk_cli.client.client import Client
 from jk_cli.errors import StorageError
 from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
@@ -27,19 +28,25 @@ def _write_private_file(handler: Any) -> str:
     return path
 
 
-def to_kernel(client: Any) -> Target:
+def to_kernel(client: Any, token: str = "") -> Target:
     """`client` is a console's tab."""
     if client.is_remote():
         from jk_cli.transport.server import ServerTarget
         from jk_cli.transport.web import Server
 
         url = str(client.jupyter_api.server_url).rstrip("/") + "/"
-        return ServerTarget(Server(url, ""), client.kernel_id)
+        return ServerTarget(Server(url, token), client.kernel_id)
     handler = client.kernel_handler
     # Over SSH the file has the other machine's ports, and only Spyder knows the tunnel's.
     if handler.hostname or not os.path.exists(handler.connection_file):
         return FileTarget(_write_private_file(handler))
     return FileTarget(handler.connection_file)
+
+
+def own_client(client: Any) -> Client:
+    """For what the user asks of jk from the window."""
+    token = client.jupyter_api.manager.api_token if client.is_remote() else ""
+    return Client(to_kernel(client, token))
 
 
 def remove_private_file(handler: Any) -> None:

@@ -145,3 +145,32 @@ for n in range(10_000):
     first = int(text.split("step = ")[1].split()[0])
     spyder.click("link('Show earlier')")
     until(spyder.pane_text, f"step = {first - 1}\n")
+
+
+def test_undo_from_the_pane(spyder, home):
+    spyder.start()
+    spyder.show_pane()
+    spyder.run_cell("rows = [1, 2, 3]")
+    agent = spyder.share()
+    variables = "main.get_plugin('variable_explorer').current_widget().editor.source_model.keys"
+    agent.run("exec", "rows.reverse(); added = 5")
+    until(spyder.pane_text, "rows: items 0, 2 modified")
+    spyder.wait(variables, "added")
+    spyder.click("link('Undo')")
+    until(spyder.pane_text, "undone")
+    spyder.wait(variables, lambda names: "added" not in names)
+    assert agent.run("get", "rows") == "[1, 2, 3]\n"
+    until(lambda: agent.run("log"), "ok, undone")
+    assert "reverse" not in agent.run("log", "--format", "py")
+
+    agent.run("exec", "rows.append(4)")
+    until(spyder.pane_text, "3 → 4 items")
+    spyder.run_cell("rows.append('mine')")
+    spyder.click("link('Undo')")
+    until(spyder.pane_text, "`rows` changed after run")
+    assert agent.run("get", "rows") == "[1, 2, 3, 4, 'mine']\n"
+    save_as(spyder, home / "saved.ipynb")
+    spyder.wait("messages", f"Saved {home / 'saved.ipynb'}")
+    assert [cell.source for cell in nbformat.read(home / "saved.ipynb", 4).cells] == [
+        "rows.append(4)"
+    ]

@@ -19,7 +19,7 @@ _ZOO = [
     *_SCIENCE,
     *_TABLES,
     *["dask[array]", "h5py", "ipywidgets", "joblib", "netCDF4", "scikit-learn", "seaborn"],
-    *["sqlalchemy", "statsmodels"],
+    *["astropy", "networkx", "pint", "pydantic", "sqlalchemy", "statsmodels", "sympy"],
 ]
 _IPYKERNEL7 = ["ipykernel>=7,<8"]
 _SPYDER_KERNELS = ["spyder-kernels>=3.1,<4", "ipykernel<7", "ipython<9.18"]

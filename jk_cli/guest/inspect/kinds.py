@@ -47,7 +47,7 @@ _LEAF_NAMES = """
     pandas.Timestamp pandas.Timedelta pandas.Period pandas.Interval pandas.NAType pandas.NaTType
     pandas.BaseOffset pandas.ExtensionDtype polars.DataType astropy.UnitBase pint.UnitsContainer
 """
-_LEAVES = frozenset(_LEAF_NAMES.split())
+LEAVES = frozenset(_LEAF_NAMES.split())
 _TIME_ZONES = ("builtins", "datetime", "zoneinfo", "backports", "pytz", "dateutil")
 # By `id`, since hashing a class can run its metaclass.
 SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
@@ -85,7 +85,7 @@ def leaf_base(value: object) -> type | None:
     cls = type(value)
     if id(cls) in _SIMPLE:
         return cls
-    base = base_named(cls, _LEAVES)
+    base = base_named(cls, LEAVES)
     for timed in (datetime.datetime, datetime.time):
         if issubclass(cls, timed):
             zone = vars(timed)["tzinfo"].__get__(value)
@@ -129,11 +129,17 @@ def _as_numpy(array: Any, own: type) -> Any:
     return plain
 
 
+def memory_owner(array: Any) -> Any:
+    """The array or the buffer whose memory it looks at."""
+    base_of = vars(sys.modules["numpy"].ndarray)["base"].__get__
+    while kind_of(type(array)) == "array" and base_of(array) is not None:
+        array = base_of(array)
+    return array
+
+
 def is_unmapped(array: Any) -> bool:
     """Whether its memory is a map that was closed, or whose file has shrunk. A read would crash."""
-    base_of = vars(sys.modules["numpy"].ndarray)["base"].__get__
-    while kind_of(type(array)) == "array":
-        array = base_of(array)
+    array = memory_owner(array)
     if not is_a(array, mmap.mmap):
         return False
     try:

@@ -76,9 +76,9 @@ def _objects_in(data: Any) -> list[Iterable[Any]] | None:
         return [data.ravel().tolist()] if data.dtype.hasobject else []
     if package == "xarray":  # Data that is not loaded yet would be read from its file.
         variables = data.variables if kind == "dataset" else {None: data.variable, **data._coords}
-        stores = [variable._data for variable in variables.values()]
-        arrays = [store.array if hasattr(store, "coord_dtype") else store for store in stores]
-        arrays = [_unwrapped(array) for array in arrays]
+        arrays = [_unwrapped(variable._data) for variable in variables.values()]
+        if not all(kind_of(type(x)) or package_of(type(x)) == "pandas" for x in arrays):
+            return None
         return [arrays, [data.attrs], [variable.attrs for variable in variables.values()]]
     if package == "polars":
         dtypes = data.dtypes if kind == "polars table" else [data.dtype]

@@ -6,17 +6,19 @@ import ast
 import io
 import sys
 import tokenize
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, Iterator
 
 from ..hooks import swap
 from ..inspect.figures import borrowed_figures
 from ..inspect.values import record_value
+from ..protocol import Limits
 from ..session import Session
+from ..snapshot.budget import Budget
 from ..snapshot.receipts import Receipt
 from .capture import capture
 from .descriptors import capture_descriptors
-from .own_modules import autoreload
+from .own_modules import autoreload, edited_modules
 from .recorder import Recorder
 from .runs import Run
 from .tracebacks import record_error, remember_source
@@ -52,8 +54,19 @@ def ends_quietly(shell: Any, code: str) -> bool:
     return [*filter(None, words)][-1:] == [";"]
 
 
+@contextmanager
+def _recorded(session: Session, run: Run, code: str, budget: Limits) -> Iterator[None]:
+    """Put the receipt in the outcome, and keep what it takes to undo the code."""
+    session.history.before_code(code)
+    receipt = Receipt(session.shell, code, Budget(budget["seconds"], budget["bytes"]))
+    try:
+        yield
+    finally:
+        session.history.record(run, receipt)
+
+
 async def execute(
-    session: Session, run: Run, code: str, silent: bool = False, store_history: bool = True
+    session: Session, run: Run, code: str, silent: bool, store_history: bool, budget: Limits
 ) -> None:
     shell = session.shell
     numbered = store_history and not silent and bool(code.strip())
@@ -75,13 +88,13 @@ async def execute(
                 session.show("execute_result", content)
 
     run.is_a_cell = True
-    receipt = Receipt(shell, code)
     run.outcome["execution_count"] = count
     if numbered:
         session.show("execute_input", {"code": code, "execution_count": count})
-    try:
-        with capture(shell, run, session.show) as captured, capture_descriptors(run):
-            undo = captured.undo
+    with capture(shell, run, session.show) as captured, capture_descriptors(run):
+        if edited_modules(shell):  # Now, or the reload would pass for the code's own doing.
+            autoreload(shell)
+        with _recorded(session, run, code, budget), ExitStack() as undo:
             _keep(undo, shell.user_ns, _LAST_RESULTS)
             _keep(undo, vars(sys), _LAST_ERROR)
             _keep(undo, vars(shell), ("last_execution_result", "last_execution_succeeded"))
@@ -96,8 +109,6 @@ async def execute(
                 failure = await session.run_cell(code, silent, numbered)
             if failure:
                 _record_failure(shell, run, *failure)
-    finally:
-        run.outcome["changes"] = receipt.changes()
 
 
 def _record_failure(shell: Any, run: Recorder, ename: str, evalue: str) -> None:
@@ -130,8 +141,14 @@ def run_expression(shell: Any, code: str) -> Any:
         return eval(compiled, shell.user_global_ns, shell.user_ns)
 
 
-def evaluate(session: Session, run: Recorder, code: str) -> None:
+def evaluate(session: Session, run: Run, code: str, budget: Limits) -> None:
     shell = session.shell
-    with capture(shell, run), capture_descriptors(run), borrowed_figures(run), run.interruptible():
-        autoreload(shell)
-        record_value(shell, run, run_expression(shell, code))
+    with capture(shell, run), capture_descriptors(run), borrowed_figures(run):
+        with run.interruptible():
+            autoreload(shell)
+        with _recorded(session, run, code, budget), run.interruptible():
+            value = run_expression(shell, code)
+        with run.interruptible():
+            record_value(shell, run, value)
+    if run.outcome["changes"]:
+        session.refresh_front_end()

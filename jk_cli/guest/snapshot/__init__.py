@@ -1,1 +1,1 @@
-"""Notices what some code changed."""
+"""Notices what some code changed, and takes it back."""

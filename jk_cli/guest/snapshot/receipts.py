@@ -1,131 +1,237 @@
-"""Receipts: which variables some code created, rebound, deleted or resized.
-
-Only identities and sizes are noted, so no object is copied or kept alive.
-"""
+"""Receipts: what some code created, rebound, deleted or changed in place."""
 
 from __future__ import annotations
 
 import ast
-import re
-import weakref
-from functools import lru_cache
-from itertools import islice
-from typing import Any, Callable, Tuple
+import sys
+from contextlib import suppress
+from typing import Any
 
-from ..inspect.kinds import kind_of, type_name
-from ..inspect.masking import is_secret_name
-from ..inspect.previews import SIZED, preview, shorten
+from ..hooks import note_fault
+from ..inspect.kinds import base_named, kind_of, memory_owner
+from ..inspect.static import ABSENT, instance_dict
 from ..inspect.summaries import variables_of
+from ..protocol import Facts, Outcome
+from ..reach import Reach
+from ..run.own_modules import is_own_module, names_in
+from .budget import Budget
+from .classify import Role
+from .details import Details
+from .facets import is_same
+from .libraries import plain, resized_by
+from .marks import facts_about, identify, is_identified_by
+from .purity import only_reads
+from .snapshot import Snapshot, without_collections
 
-# The type, an identity, and the shape if there is one.
-Mark = Tuple[type, Any, Any]
-
-_SCALARS = frozenset({type(None), bool, int, float, complex})
-_SHAPED = ("pandas table", "polars table", "series", "array", "tensor", "sparse", "labelled array")
-
-
-@lru_cache(maxsize=256)
-def _marker(cls: type) -> Callable[[Any], Mark]:
-    if cls in _SCALARS:
-        return lambda value: (cls, value, None)
-    if cls in (str, bytes):
-        return lambda value: (cls, (id(value), value[:64]), (len(value),))
-    # A freed object's address is soon reused, so a weak reference is the better identity.
-    identify: Callable[[Any], Any] = weakref.ref if cls.__weakrefoffset__ else id
-    if kind_of(cls) in _SHAPED:
-        return lambda value: (cls, identify(value), tuple(value.shape))
-    if kind_of(cls) == "scalar":
-        return lambda value: (cls, (id(value), str(value)), None)
-    for base in SIZED:
-        if issubclass(cls, base):
-            length = base.__len__
-            return lambda value: (cls, identify(value), (length(value),))
-    return lambda value: (cls, identify(value), None)
+# Libraries draw from these without the code naming them.
+_SHARED_GENERATORS = {
+    "random": ("random", "_inst"),
+    "numpy.random": ("numpy.random.mtrand", "_rand"),
+    "torch.random": ("torch", "default_generator"),
+}
 
 
-def _mark(value: Any) -> Mark:
-    try:
-        cls: type = type(value)
-        return _marker(cls)(value)
-    except Exception:
-        return (type(value), id(value), None)
-
-
-def _same_object(before: Mark, after: Mark) -> bool:
-    if before[0] is not after[0]:
-        return False
-    if before[1] is after[1]:
-        return True
-    if type(before[1]) is weakref.ref and type(after[1]) is weakref.ref:
-        return before[1]() is after[1]()
-    return bool(before[1] == after[1])
-
-
-def _contents(value: Any) -> list[Any]:
-    """Tells a new list, tuple or dict from the old one whose address it took."""
-    if type(value) not in (list, tuple, dict):
-        return []
-    items = [*islice(value, 50), *islice(reversed(value), 5)]
-    if type(value) is dict:
-        items += islice(value.values(), 50)
-    return [item if type(item) in _SCALARS else id(item) for item in items]
-
-
-def _assigned_names(source: str) -> set[str]:
-    try:
-        nodes = ast.walk(ast.parse(source))
-    except SyntaxError:
-        return set()
-    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-
-
-def _present(name: str, mark: Mark | None) -> dict[str, Any] | None:
-    if mark is None:
-        return None
-    cls, identity, shape = mark
-    facts: dict[str, Any] = {"type": type_name(cls)}
-    if shape is not None:
-        facts["shape"] = [int(size) for size in shape]
-    elif cls in _SCALARS and not is_secret_name(name):
-        facts["repr"] = shorten(preview(identity, 40), 40)
-    return facts
-
-
-def facts_about(name: str, value: Any) -> dict[str, Any] | None:
-    return _present(name, _mark(value))
+def _written_attributes(source: str, words: set[str]) -> set[str]:
+    """The attributes that the code itself assigns to, or into."""
+    written = {word[4:] for word in words if word.startswith("set_")}
+    with suppress(SyntaxError, ValueError, RecursionError):
+        for node in ast.walk(ast.parse(source)) if "=" in source or "del" in source else ():
+            if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+                written.update(
+                    n.attr.lstrip("_") for n in ast.walk(node) if isinstance(n, ast.Attribute)
+                )
+    return written
 
 
 class Receipt:
-    """Make one before the code runs, and ask for its `changes` afterwards."""
+    """Make one before the code runs, and `close` it afterwards."""
 
-    def __init__(self, shell: Any, code: str) -> None:
-        self._shell, self._code = shell, code
-        variables = variables_of(shell)
-        self._marks = {name: _mark(value) for name, value in variables.items()}
-        mentioned = variables.keys() & set(re.findall(r"\w+", code))
-        self._contents = {name: _contents(variables[name]) for name in mentioned}
+    def __init__(self, shell: Any, code: str, budget: Budget | None = None) -> None:
+        self.shell, self.budget = shell, budget or Budget(1, None)
+        self.modules: dict[int, set[str]] = {}
+        self.before = Snapshot(self.budget, self.modules)
+        # The objects that the code may change, by the names under which we report them.
+        self.roots: dict[str, Any] = {}
+        # The earlier values of the names that it may rebind, if they can be kept.
+        self.bindings: dict[str, Any] = {}
+        self.too_large: set[str] = set()
+        self.unchecked: set[str] = set()
+        self.with_resources: set[str] = set()
+        self.written: set[str] = set()
+        self.changed: set[int] = set()
+        self.changed_in_place: list[str] = []
+        self.rebound: list[str] = []
+        self._weighed: set[int] = set()
+        self._facts: dict[str, Facts] = {}
+        self._identities: dict[str, Any] | None = None
+        if not only_reads(code, shell.user_ns):
+            with without_collections():
+                self._take(code)
 
-    def changes(self) -> list[dict[str, Any]]:
-        variables = variables_of(self._shell)
-        refilled = {
-            name
-            for name, contents in self._contents.items()
-            if contents and contents != _contents(variables.get(name))
+    def _take(self, code: str) -> None:
+        variables = variables_of(self.shell)
+        self._identities = {name: identify(value) for name, value in variables.items()}
+        reach = Reach(self.shell, code, self.budget.seconds / 4)
+        self.budget.restart()
+        self.written = _written_attributes(code, reach.words)
+        self.modules.update((id(module), names) for module, names in reach.modules.items())
+        rebinds_any = reach.everything or "*" in reach.assigned
+        assigned = set(variables) if rebinds_any else reach.assigned & self.shell.user_ns.keys()
+        reached = self._reached(reach, variables)
+        self._facts = {
+            n: facts_about(n, v) for n, v in variables.items() if n in reached or n in assigned
         }
-        if refilled:
-            refilled &= _assigned_names(self._shell.transform_cell(self._code))
-        changes = []
-        for name in {**self._marks, **variables}:
-            before = self._marks.get(name)
-            after = _mark(variables[name]) if name in variables else None
-            if before is None or after is None:
-                change = "deleted" if before else "created"
-            elif name in refilled or not _same_object(before, after):
-                change = "rebound"
-            elif before[2] != after[2]:
-                change = "resized"
+        for name in resized_by(code, variables):
+            self.unchecked.add(name)
+            reached.pop(name, None)
+            assigned.discard(name)
+        # If the code drops a file or a connection, it must close then and there.
+        left_out = self.before.add_all(reached, True, unless_resources=assigned)
+        self.roots = {name: value for name, value in reached.items() if name not in left_out}
+        self.unchecked.update(left_out)
+        self.too_large.update(name for name, why in left_out.items() if why is None)
+        saved = set(self.before.nodes)
+        dropped = {name: self.shell.user_ns[name] for name in assigned if name not in reached}
+        left_out.update(self.before.add_all(dropped, None, unless_resources=dropped))
+        self._weighed = self.before.nodes.keys() - saved
+        self.with_resources.update(name for name, why in left_out.items() if why)
+        for name in assigned - left_out.keys():
+            value = self.shell.user_ns[name]
+            if self.budget.take_memory(
+                sum(self.before.blocks(self.before.behind([id(value)])).values())
+                * (name in dropped)
+            ):
+                self.bindings[name] = value
             else:
+                self._let_go_of(value)
+        self._note_unchecked(reach)
+
+    def _let_go_of(self, value: Any) -> None:
+        keys = self.before.behind([id(value)]) & self._weighed
+        self.before.keep_only(
+            (self.before.nodes.keys() | self.before.payloads.keys() | self.before.unsaved.keys())
+            - keys
+        )
+        self._weighed -= keys
+
+    def _reached(self, reach: Reach, variables: dict[str, Any]) -> dict[str, Any]:
+        names, namespace = set(reach.names), self.shell.user_ns
+        for history in names - variables.keys():  # Such as `_` or `Out`.
+            results = (
+                dict.values(namespace[history])
+                if history in ("Out", "_oh")
+                else [namespace[history]]
+            )
+            shown = set(map(id, results))
+            names.update(name for name, value in variables.items() if id(value) in shown)
+        if sys.modules.get("matplotlib.pyplot") in reach.modules:  # It draws on the current figure.
+            drawn = ["matplotlib.Artist"]
+            names.update(
+                name for name, value in variables.items() if base_named(type(value), drawn)
+            )
+        reached = {name: value for name, value in variables.items() if name in names}
+        for module in reach.modules:
+            if is_own_module(module) and not any(value is module for value in reached.values()):
+                reached.setdefault(str(names_in(module).get("__name__")), module)
+        for label, (module_name, name) in _SHARED_GENERATORS.items() if reach.words else ():
+            generator = (instance_dict(sys.modules.get(module_name)) or {}).get(name)
+            if generator is not None:
+                reached[f"{label} (shared)"] = generator
+        return reached
+
+    def _note_unchecked(self, reach: Reach) -> None:
+        unsaved = self.before.unsaved
+        hidden = {key for key, role in unsaved.items() if role is not Role.SERVICE}
+        if not reach.is_complete:  # The user's functions may use variables that were not found.
+            hidden |= self.before.has_own_code
+        hiding = self.before.above(hidden) | unsaved.keys()
+        self.unchecked.update(name for name, value in self.roots.items() if id(value) in hiding)
+
+    def close(self) -> Outcome:
+        """The outcome's `changes` and `unchecked`."""
+        if self._identities is None:
+            return {"changes": [], "unchecked": []}
+        with without_collections():
+            changes = self._changes(self._identities)
+        return {"changes": changes, "unchecked": sorted(self.unchecked)}
+
+    def _changes(self, identities: dict[str, Any]) -> list[Facts]:
+        variables = variables_of(self.shell)
+        self.changed = self.before.changed(self.written, self.before.nodes.keys() - self._weighed)
+        touched = self.before.above(self.changed)
+        self.changed_in_place = [name for name, value in self.roots.items() if id(value) in touched]
+        buffers = [
+            x for key in self.changed if kind_of(type(x := self.before.nodes[key].obj)) == "array"
+        ]
+        details, changes = Details(self.before, touched, self.written), []
+        for name in {**identities, **variables}:
+            value, before = variables.get(name, ABSENT), self._facts.get(name)
+            if (
+                name in identities
+                and value is not ABSENT
+                and self._is_still(name, identities[name], value)
+            ):
+                if not (
+                    id(value) in touched or name in self.too_large or _overlaps(value, buffers)
+                ):
+                    continue
+                after = facts_about(name, value)
+                is_resized = before is not None and before.get("shape") != after.get("shape")
+                if is_resized or name not in self.too_large:
+                    change = {"name": name, "change": "resized" if is_resized else "modified"}
+                    changes.append(
+                        {
+                            **change,
+                            "before": before or after,
+                            "after": after,
+                            "detail": _detail(details, value),
+                        }
+                    )
                 continue
-            facts = {"before": _present(name, before), "after": _present(name, after)}
-            changes.append({"name": name, "change": change, **facts})
+            self.rebound.append(name)
+            kind = "deleted" if value is ABSENT else "rebound" if name in identities else "created"
+            before = before or ({"type": "unknown"} if name in identities else None)
+            changes.append(
+                {
+                    "name": name,
+                    "change": kind,
+                    "before": before,
+                    "after": None if value is ABSENT else facts_about(name, value),
+                }
+            )
+        others = [name for name in self.changed_in_place if name not in identities]
+        # That a library drew random numbers is worth a word only if nothing else happened.
+        for name in [name for name in others if not (changes and name.endswith("(shared)"))]:
+            facts = facts_about(name, self.roots[name])
+            detail = "state" if name.endswith("(shared)") else _detail(details, self.roots[name])
+            changes.append(
+                {
+                    "name": name.partition(" ")[0],
+                    "change": "modified",
+                    "before": facts,
+                    "after": facts,
+                    "detail": detail,
+                }
+            )
         return changes
+
+    def _is_still(self, name: str, identity: Any, value: Any) -> bool:
+        if name in self.bindings:
+            return is_same(self.bindings[name], value)
+        return is_identified_by(identity, value)
+
+
+def _overlaps(value: Any, buffers: list[Any]) -> bool:
+    """A view changes with the array that it looks at."""
+    if not buffers or kind_of(type(value)) != "array":
+        return False
+    owner, overlap = memory_owner(value), sys.modules["numpy"].may_share_memory
+    return any(memory_owner(x) is owner and overlap(plain(x), plain(value)) for x in buffers)
+
+
+def _detail(details: Details, value: Any) -> str | None:
+    try:
+        return details.of(value)
+    except Exception as error:  # It rests on pandas' internals, and the receipt can do without.
+        note_fault("detail", error)
+        return None

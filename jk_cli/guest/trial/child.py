@@ -36,15 +36,17 @@ def run_and_exit(
     warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
     spyder.ask_through_the_kernel()
     run = Recorder(link.send_line)
-    receipt = Receipt(shell, code)
     inherited = set(weakref.finalize._registry)  # type: ignore[attr-defined]
     try:
         with capture(shell, run), borrowed_figures(run), shell.builtin_trap:
             prepare()
-            _finish(_run_cell(shell, run, code, reach, in_a_loop), in_a_loop)
+            receipt = Receipt(shell, code)
+            try:
+                _finish(_run_cell(shell, run, code, reach, in_a_loop), in_a_loop)
+            finally:
+                run.outcome.update(receipt.close())
     except BaseException as error:
         record_error(shell, run, error)
-    run.outcome["changes"] = receipt.changes()
     for remark in remarks(run):
         run.warn(remark)
     _tidy_up(inherited)

@@ -22,6 +22,7 @@ from ..run.own_modules import edited_modules, is_own_module, names_in, own_modul
 from ..run.processes import kill_tree, spawn
 from ..run.runs import Run
 from ..session import working_folder
+from ..snapshot.budget import free_memory
 from . import child, obstacles, plots, spyder
 from .arrays import Unfaithful
 from .definitions import can_be_imported
@@ -166,20 +167,8 @@ def _origins() -> dict[str, str]:
     return origins
 
 
-def _free_memory() -> float:
-    free = float("inf")
-    with suppress(Exception):  # ipykernel has imported psutil, but terminal IPython may not have.
-        free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2
-    with suppress(Exception):
-        free = sys.modules["psutil"].virtual_memory().available
-    with suppress(OSError, ValueError):  # A container's limit.
-        with open("/sys/fs/cgroup/memory.max") as limit, open("/sys/fs/cgroup/memory.stat") as use:
-            free = min(free, int(limit.read()) - int(use.readline().split()[1]))
-    return free
-
-
 def start(shell: Any, run: Run, code: str, reach: Reach) -> Interpreter:
-    room = _free_memory() * SHARE_OF_FREE_MEMORY
+    room = free_memory() * SHARE_OF_FREE_MEMORY
 
     def check(size: int) -> None:
         if size > room:

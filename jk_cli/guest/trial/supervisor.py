@@ -16,7 +16,7 @@ from ..reach import Reach
 from ..run.processes import drain, pump, text_writer
 from ..run.runs import CALLER_SILENCE_SECONDS, Run
 from ..session import Session
-from ..snapshot.receipts import facts_about
+from ..snapshot.marks import facts_about
 from . import copies, link, obstacles, spyder
 from .fork import Fork
 from .guards import WAY_FORWARD

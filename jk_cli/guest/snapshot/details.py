@@ -1,0 +1,135 @@
+"""A few words on what changed in an object, such as `columns age, bmi`."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any, Iterable, Iterator
+
+from ..inspect.kinds import SCALARS, as_library_object, kind_of
+from ..inspect.masking import mask_text
+from ..inspect.static import ABSENT, is_a
+from ..inspect.summaries import label_text
+from .facets import Attributes, Items, Members, Named, Pairs, is_same
+from .libraries import POLARS, Array, Generator, PolarsData, Tensor, have_same_items, plain
+from .snapshot import Node, Snapshot
+
+SHOWN = 8
+
+
+def _listed(noun: str, labels: Iterable[Any]) -> str | None:
+    texts = [mask_text(label_text(label)[:80]) for label in islice(labels, SHOWN + 1)]
+    more = " and more" if len(texts) > SHOWN else ""
+    return f"{noun}{'s' * (len(texts) > 1)} {', '.join(texts[:SHOWN])}{more}" if texts else None
+
+
+class Details:
+    def __init__(self, before: Snapshot, touched: set[int], written: set[str]) -> None:
+        """`touched` has the objects that changed, and those that hold them."""
+        self._before, self._touched, self._written = before, touched, written
+
+    def _differs(self, old: Any, new: Any) -> bool:
+        return not is_same(old, new) or id(old) in self._touched
+
+    def _old(self, obj: Any) -> dict[str, Any]:
+        return self._before.nodes[id(obj)].state_of(Attributes)  # type: ignore[no-any-return]
+
+    def of(self, value: Any) -> str | None:
+        node, kind = self._before.nodes.get(id(value)), kind_of(type(value))
+        if node is None or kind == "array" or node.state_of(Tensor):
+            return "values" if kind in ("array", "tensor") else None
+        if node.state_of(Generator) is not None:
+            return "random state"
+        if kind == "polars table":
+            return _listed("column", POLARS.changed_columns(value, node.state_of(PolarsData)))
+        if kind == "pandas table":
+            return self._of_table(value)
+        if kind == "dataset":
+            old, new = self._old(value)["_variables"], as_library_object(value)._variables
+            return _listed("variable", self._keys(self._before.nodes[id(old)], new))
+        if kind:
+            return None
+        if node.state_of(Pairs) is not None:
+            return _listed("key", self._keys(node, value))
+        if node.state_of(Items) is not None and node.state_of(Members) is None:
+            old, new = node.state_of(Items), node.states[0][0].read(value)
+            pairs = enumerate(zip(old, new) if len(old) == len(new) else ())
+            return _listed("item", (n for n, pair in pairs if self._differs(*pair)))
+        return _listed("attribute", self._attributes(node))
+
+    def _keys(self, node: Node, now: Any) -> Iterator[Any]:
+        def by_key(state: list[Any]) -> dict[Any, tuple[Any, Any]]:
+            pairs = zip(state[::2], state[1::2])
+            return {k if id(type(k)) in SCALARS else (id(k),): (k, v) for k, v in pairs}
+
+        old, new = by_key(node.state_of(Pairs)), by_key(Pairs(dict).read(now))
+        for key, (label, _) in {**old, **new}.items():
+            if self._differs(old.get(key, (0, ABSENT))[1], new.get(key, (0, ABSENT))[1]):
+                yield label
+
+    def _attributes(self, node: Node) -> Iterator[str]:
+        for facet, old in node.states:
+            if isinstance(facet, Named):
+                now = facet.read(node.obj)
+                set_anew = (
+                    facet.changed_names(node.obj, old, self._written)
+                    if isinstance(facet, Attributes)
+                    else now.keys() | old.keys()
+                )
+                for name in {**old, **now}:
+                    was, is_now = old.get(name, ABSENT), now.get(name, ABSENT)
+                    is_set = name in set_anew and not is_same(was, is_now)
+                    if is_a(name, str) and name[:1] != "_" and (is_set or id(was) in self._touched):
+                        yield name
+
+    def _as_it_was(self, values: Any) -> Any:
+        """An array's earlier items: in a NumPy array, in itself, or None if they are unknown."""
+        node = self._before.nodes.get(id(values))
+        if node and kind_of(type(values)) == "array":
+            return plain(values) if id(values) not in self._touched else node.state_of(Array).copy
+        inner = (self._old(values) or {}).get("_ndarray") if node else None
+        if inner is not None:
+            return self._as_it_was(inner)
+        return None if id(values) in self._touched else values
+
+    def _columns_of(self, blocks: Iterable[Any], names: Any, old: bool) -> dict[Any, Any]:
+        columns = {}
+        for block in blocks:
+            state = (
+                self._old(block) if old else {"values": block.values, "_mgr_locs": block._mgr_locs}
+            )
+            values = state["values"]
+            items = self._as_it_was(values) if old else getattr(values, "_ndarray", values)
+            is_2d = items is not None and items.ndim == 2
+            for row, place in enumerate(state["_mgr_locs"].as_array.tolist()):
+                columns[place] = (values.dtype, items[row] if is_2d else items)
+        return {
+            (label_text(names[place]), place if not names.is_unique else 0): columns[place]
+            for place in sorted(columns)
+        }
+
+    def _is_same_column(self, old: Any, new: Any) -> bool:
+        if old is None or new is None or old[1] is None or old[0] != new[0]:
+            return False
+        if kind_of(type(old[1])) == kind_of(type(new[1])) == "array":
+            is_one = old[1].__array_interface__ == new[1].__array_interface__
+            return is_one or have_same_items(old[1], new[1])
+        return old[1] is new[1] or bool(type(old[1]) is type(new[1]) and old[1].equals(new[1]))
+
+    def _of_table(self, table: Any) -> str | None:
+        was, now = self._old(self._old(table)["_mgr"]), as_library_object(table)._mgr
+        names, index = self._before.nodes[id(was["axes"])].state_of(Items)
+        if len(index) != len(now.axes[1]):
+            return None
+        old, new = (
+            self._columns_of(was["blocks"], names, True),
+            self._columns_of(now.blocks, now.axes[0], False),
+        )
+        changed = (
+            key[0] for key in {**old, **new} if not self._is_same_column(old.get(key), new.get(key))
+        )
+        is_same_index = index is now.axes[1] or index.identical(now.axes[1])
+        parts = [
+            _listed("column", changed),
+            "index" if id(index) in self._touched or not is_same_index else None,
+        ]
+        return " and ".join(filter(None, parts)) or None

@@ -1,0 +1,340 @@
+"""State that the data libraries keep in C, where attributes do not reach."""
+
+from __future__ import annotations
+
+import mmap
+import re
+import sys
+import zlib
+from typing import Any, Iterable, Iterator, NamedTuple
+
+from ..inspect.kinds import base_named, is_unmapped, kind_of, memory_owner
+from ..inspect.static import attributes, instance_dict, is_a, package_of
+from ..inspect.statistics import pieces
+from .budget import SMALL_BYTES, Budget, OverBudget
+from .facets import SECONDS_PER_BYTE, SECONDS_PER_ITEM, Facet, is_same
+
+# Reading more of a mapped file than this would fill the kernel's memory with it.
+_MAPPED_BYTES = 16 << 20
+_SIZED = (id(str), id(bytes), id(bytearray))
+
+
+def plain(array: Any) -> Any:
+    ndarray = sys.modules["numpy"].ndarray
+    return ndarray.view(array, ndarray)
+
+
+def _contents(array: Any, by_columns: bool) -> Iterator[Any]:
+    """Its bytes, a piece at a time, without the padding between fields."""
+    if array.dtype.names:
+        for name in array.dtype.names:
+            yield from _contents(array[name], by_columns)
+        return
+    for piece in pieces(array.T if by_columns else array):
+        if piece.dtype.kind == "T":  # Its bytes only point to the text.
+            yield repr(piece.tolist()).encode()
+        else:
+            yield piece.tobytes()
+
+
+def _by_columns(array: Any) -> bool:
+    return bool(array.ndim > 1 and abs(array.strides[0]) < abs(array.strides[-1]))
+
+
+def have_same_items(old: Any, new: Any) -> bool:
+    if (old.shape, old.dtype) != (new.shape, new.dtype):
+        return False
+    order = _by_columns(new)
+    if all(map(bytes.__eq__, _contents(old, order), _contents(new, order))):
+        return True
+    return old.dtype.kind == "O" and all(map(is_same, old.flat, new.flat))
+
+
+def _checksum(array: Any) -> int:
+    total = 0
+    for piece in _contents(array, _by_columns(array)):
+        total = zlib.crc32(piece, total)
+    return total
+
+
+class SavedArray(NamedTuple):
+    layout: tuple[Any, ...]
+    writeable: bool
+    # One or the other, or neither once the run is known to have left its items alone.
+    copy: Any
+    checksum: int | None
+
+
+class Array(Facet):
+    @staticmethod
+    def _layout(view: Any) -> tuple[Any, ...]:
+        return view.shape, view.dtype, view.strides
+
+    def read(self, obj: Any) -> Any:
+        view = plain(obj)
+        return SavedArray(self._layout(view), view.flags.writeable, view.copy("K"), None)
+
+    def save(self, obj: Any, budget: Budget, to_restore: bool) -> Any:
+        view, is_mapped = plain(obj), is_a(memory_owner(obj), mmap.mmap)
+        state = SavedArray(self._layout(view), view.flags.writeable, None, None)
+        if not view.flags.writeable and (is_mapped or 0 in view.strides):
+            return state  # Whatever could change it is something else.
+        if is_mapped and (view.nbytes > _MAPPED_BYTES or is_unmapped(obj)):
+            raise OverBudget
+        holds_objects = view.dtype.hasobject
+        if view.nbytes > 10_000:
+            budget.need_time(
+                view.size * SECONDS_PER_ITEM * holds_objects + view.nbytes * SECONDS_PER_BYTE
+            )
+        # A map's other half is a file, or another process's memory.
+        if (to_restore or holds_objects) and not is_mapped and budget.take_memory(view.nbytes):
+            return self.read(obj)
+        if holds_objects:
+            raise OverBudget
+        return state._replace(checksum=_checksum(view))
+
+    def children(self, state: Any) -> Iterable[Any]:
+        if state.copy is None or not state.copy.dtype.hasobject:
+            return ()
+        if state.copy.dtype.names:
+            fields = (state.copy[name] for name in state.copy.dtype.names)
+            return [item for field in fields if field.dtype.kind == "O" for item in field.flat]
+        return state.copy.ravel("K").tolist()  # type: ignore[no-any-return]
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        view = plain(obj)
+        if (self._layout(view), view.flags.writeable) != state[:2]:
+            return True
+        if state.copy is not None:
+            return not have_same_items(state.copy, view)
+        return state.checksum is not None and (
+            is_unmapped(obj) or _checksum(view) != state.checksum
+        )
+
+    def holds_objects(self, obj: Any) -> bool:
+        return bool(plain(obj).dtype.hasobject)
+
+    def can_restore(self, state: Any) -> bool:
+        return state.checksum is None
+
+    def write(self, obj: Any, state: Any) -> None:
+        fields, (shape, dtype, _) = vars(sys.modules["numpy"].ndarray), state.layout
+        if plain(obj).dtype != dtype:
+            fields["dtype"].__set__(obj, dtype)
+        if plain(obj).shape != shape:
+            fields["shape"].__set__(obj, shape)
+        if state.copy is not None and not have_same_items(state.copy, plain(obj)):
+            fields["setflags"](obj, write=True)
+            plain(obj)[...] = state.copy
+        fields["setflags"](obj, write=state.writeable)
+
+    def size(self, state: Any) -> int:
+        return 0 if state.copy is None else int(state.copy.nbytes)
+
+    def slim(self, state: Any) -> Any:
+        is_large = self.size(state) > SMALL_BYTES or state.checksum is not None
+        return state._replace(copy=None, checksum=None) if is_large else state
+
+
+class Generator(Facet):
+    """The position of one of NumPy's bit generators."""
+
+    def read(self, obj: Any) -> Any:
+        return obj.state
+
+    def children(self, state: Any) -> Iterable[Any]:
+        return ()
+
+    def _comparable(self, state: Any) -> Any:
+        if type(state) is dict:
+            return {key: self._comparable(item) for key, item in state.items()}
+        return state.tobytes() if hasattr(state, "tobytes") else state
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        return bool(self._comparable(self.read(obj)) != self._comparable(state))
+
+    def write(self, obj: Any, state: Any) -> None:
+        obj.state = state
+
+
+class ModernGenerator(Generator):
+    def read(self, obj: Any) -> Any:
+        return obj.bit_generator.state
+
+    def write(self, obj: Any, state: Any) -> None:
+        obj.bit_generator.state = state
+
+
+class LegacyGenerator(Generator):
+    def read(self, obj: Any) -> Any:
+        return obj.get_state(legacy=False)
+
+    def write(self, obj: Any, state: Any) -> None:
+        obj.set_state(state)
+
+
+class TorchGenerator(Generator):
+    def read(self, obj: Any) -> Any:
+        return obj.get_state()
+
+    def _comparable(self, state: Any) -> Any:
+        return state.tolist()
+
+    def write(self, obj: Any, state: Any) -> None:
+        obj.set_state(state)
+
+
+class Tensor(Facet):
+    """Its storage, a copy of its numbers, and its gradient."""
+
+    def read(self, obj: Any) -> Any:
+        return obj.data, obj.data.clone(), obj.grad if obj.is_leaf else None, obj.requires_grad
+
+    def save(self, obj: Any, budget: Budget, to_restore: bool) -> Any:
+        size = obj.numel() * obj.element_size()
+        budget.need_time(size * SECONDS_PER_BYTE)
+        is_ordinary = str(obj.device) == "cpu" and str(obj.layout) == "torch.strided"
+        if not (is_ordinary and budget.take_memory(size)):
+            raise OverBudget
+        return self.read(obj)
+
+    def children(self, state: Any) -> Iterable[Any]:
+        return [state[2]]
+
+    def holds_objects(self, obj: Any) -> bool:
+        return False
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        _, copy, gradient, learns = state
+        data = obj.data
+        if (data.shape, data.dtype, data.device, obj.requires_grad) != (
+            copy.shape,
+            copy.dtype,
+            copy.device,
+            learns,
+        ):
+            return True
+        is_equal = data.equal(copy) or ((data == copy) | ((data != data) & (copy != copy))).all()
+        return (obj.is_leaf and obj.grad is not gradient) or not is_equal
+
+    def write(self, obj: Any, state: Any) -> None:
+        storage, copy, gradient, learns = state
+        if not storage.equal(copy):
+            storage.copy_(copy)
+        obj.data = storage
+        if obj.is_leaf:
+            obj.requires_grad, obj.grad = learns, gradient
+
+    def size(self, state: Any) -> int:
+        return int(state[1].numel() * state[1].element_size())
+
+
+class PolarsData(Facet):
+    """A clone shares the columns, which Polars never writes to while they are shared."""
+
+    def _inner(self, obj: Any) -> str:
+        return "_df" if kind_of(type(obj)) == "polars table" else "_s"
+
+    def read(self, obj: Any) -> Any:
+        own = base_named(type(obj), ["polars.DataFrame", "polars.Series"])
+        clone: Any = object.__new__(own or type(obj))
+        setattr(clone, self._inner(obj), attributes(obj)[self._inner(obj)].clone())
+        return clone
+
+    def children(self, state: Any) -> Iterable[Any]:
+        return ()
+
+    def changed_columns(self, obj: Any, state: Any) -> list[str]:
+        old, new = ({s.name: s for s in self._columns(x)} for x in (state, self.read(obj)))
+        return [name for name in {**old, **new} if not self._is_same(old.get(name), new.get(name))]
+
+    def _columns(self, data: Any) -> list[Any]:
+        return list(data.get_columns()) if self._inner(data) == "_df" else [data]
+
+    def _is_same(self, old: Any, new: Any) -> bool:
+        if old is None or new is None or old.dtype != new.dtype:
+            return False
+        if str(old.dtype) == "Object":
+            return len(old) == len(new) and all(map(is_same, old.to_list(), new.to_list()))
+        return bool(old.equals(new))
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        order = [[series.name for series in self._columns(x)] for x in (state, self.read(obj))]
+        return order[0] != order[1] or bool(self.changed_columns(obj, state))
+
+    def write(self, obj: Any, state: Any) -> None:
+        object.__setattr__(obj, self._inner(obj), attributes(state)[self._inner(obj)].clone())
+
+    def size(self, state: Any) -> int:
+        return 0
+
+
+ARRAY, POLARS = Array(), PolarsData()
+_FACETS: dict[str, Facet] = {
+    "numpy.ndarray": ARRAY,
+    "numpy.BitGenerator": Generator(),
+    "numpy.Generator": ModernGenerator(),
+    "numpy.RandomState": LegacyGenerator(),
+    "torch.Generator": TorchGenerator(),
+    "torch.Tensor": Tensor(),
+    "polars.DataFrame": POLARS,
+    "polars.Series": POLARS,
+}
+
+
+def library_facet(cls: type) -> Facet | None:
+    base = base_named(cls, _FACETS)
+    if base is None:
+        return None
+    facet = _FACETS[f"{package_of(base)}.{base.__name__}"]
+    # The others are read through methods that a subclass could have replaced.
+    return facet if facet in (ARRAY, POLARS) or package_of(cls) == package_of(base) else None
+
+
+def payload(value: Any) -> tuple[int, int] | None:
+    """For an object that keeps a block of memory alive: which block, and its size."""
+    kind, package = kind_of(type(value)), package_of(type(value))
+    if kind == "array":
+        owner = memory_owner(value)
+        return id(owner), int(plain(owner if kind_of(type(owner)) else value).nbytes)
+    if package == "polars" and kind in ("polars table", "series"):
+        return id(value), int(value.estimated_size())
+    if package == "pyarrow" and hasattr(type(value), "get_total_buffer_size"):
+        return id(value), int(value.get_total_buffer_size())
+    if kind == "tensor" and package == "torch":
+        return id(value), int(value.numel() * value.element_size())
+    return (id(value), len(value)) if id(type(value)) in _SIZED else None
+
+
+def resized_by(code: str, namespace: dict[str, Any]) -> dict[str, Any]:
+    """NumPy refuses to resize an array while anyone else holds it, so we must not."""
+    names = re.findall(r"(\w+)\.resize\(", code) if ".resize(" in code else []
+    return {
+        name: namespace[name] for name in names if kind_of(type(namespace.get(name))) == "array"
+    }
+
+
+def _arrays_in(values: Any) -> list[Any]:
+    stored = [values, getattr(values, "_ndarray", None), *(instance_dict(values) or {}).values()]
+    return [plain(array) for array in stored if kind_of(type(array)) == "array"]
+
+
+def unshare_lazy_copies(objects: list[Any], about_to_change: list[Any]) -> None:
+    """pandas copies a table only when one of the two is written to, and cannot see us write."""
+    pandas = sys.modules.get("pandas")
+    if not (pandas and about_to_change):
+        return
+    is_old = int(pandas.__version__.partition(".")[0]) < 3
+    if is_old and getattr(pandas.options.mode, "copy_on_write", False) is not True:
+        return
+    ours, overlap = set(map(id, objects)), sys.modules["numpy"].may_share_memory
+    for block in (x for x in objects if base_named(type(x), ["pandas.Block"]) and x.refs):
+        for sharer in [reference() for reference in block.refs.referenced_blocks]:
+            field = "_data" if base_named(type(sharer), ["pandas.Index"]) else "values"
+            if sharer is None or id(sharer) in ours:
+                continue
+            values = getattr(sharer, field)
+            if any(overlap(a, plain(b)) for a in _arrays_in(values) for b in about_to_change):
+                setattr(sharer, field, values.copy())
+                if field == "_data":
+                    sharer._reset_cache()

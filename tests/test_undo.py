@@ -1,0 +1,285 @@
+"""Receipts see every change, and `undo` takes it back without doing harm."""
+
+import psutil
+import pytest
+from changes_in_place import CHANGES, IMPORTS, USES
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+TABLE = "import pandas as pd\ndf = pd.DataFrame({'age': [1, 2], 'bmi': [3.0, 4.0], 'n': [5, 6]})\n"
+
+
+def changes(result):
+    return {change["name"]: change["change"] for change in result.changes}
+
+
+@pytest.mark.timeout(600)
+def test_changes_to_scientific_objects_are_reported_and_undone(start_session):
+    session, faults = start_session("ipykernel7-zoo"), []
+    session.run(IMPORTS)
+    with session.connect() as client:
+        for make, change, probe in CHANGES:
+            session.run(f"plt.close('all'); x = {make}; same = x")
+            before, probe = session.value(f"repr(({probe}))"), f"x is same, repr(({probe}))"
+            result = client.execute(f"{change};")
+            assert result.ok, (change, result.traceback)
+            assert session.value(probe) != (True, before), change
+            if changes(result).get("x") not in ("modified", "resized") or not result.undoable:
+                faults.append(f"{make}: {change} gave {changes(result)} {result.warnings}")
+            elif not (undone := client.undo()).ok or session.value(probe) != (True, before):
+                faults.append(f"{make}: {change} was not undone: {undone.evalue}")
+        for make, use in USES:
+            session.run(f"plt.close('all'); x = {make}")
+            result = client.execute(f"{use};")
+            if not result.ok or "x" in changes(result) or "x" in result.unchecked:
+                faults.append(f"{make}: {use} gave {result.changes} {result.unchecked}")
+    assert faults == []
+
+
+def test_a_receipt_says_what_changed(session):
+    session.run(TABLE + "def scale(): df[['age', 'bmi']] *= 12\ncfg = {'a': [1], 'b': 2}")
+    for command, code, receipt in [
+        ("try", "scale()", "would change: df: columns age, bmi modified"),
+        ("exec", "scale()", "df: columns age, bmi modified"),
+        ("exec", "df.loc[0, 'n'] = 0", "df: column n modified"),
+        ("exec", "df.index = [7, 8]", "df: index modified"),
+        ("eval", "cfg['a'].append(2)", "cfg: key a modified"),
+    ]:
+        assert session.jk(command, code).stderr.splitlines()[-1] == receipt
+    assert session.jk("exec", "df.describe(); df['age'].sum();").stderr == ""
+
+
+def test_undo_restores_bindings_and_contents_in_the_same_objects(session, client):
+    session.run(
+        TABLE + "import numpy as np\nM = np.arange(4).reshape(2, 2); col = M[:, 0]\n"
+        "alias = df; box = [df]; n = 1; gone = [1]; kept = gone"
+    )
+    result = client.execute("df['age'] *= 12; M *= 2; n = 2; new = 3; del gone; 1 / 0")
+    assert (result.ename, result.undoable) == ("ZeroDivisionError", True)
+    assert changes(result) == {
+        **dict.fromkeys(("df", "alias", "M", "col"), "modified"),
+        "n": "rebound",
+        "new": "created",
+        "gone": "deleted",
+    }
+    client.eval_expression("n")
+    done = session.jk("undo")
+    assert (done.returncode, done.stdout) == (0, f"Undid run {result.msg_id}.\n")
+    state = "box[0] is alias is df, df.age.tolist(), col.tolist(), n, 'new' in dir(), gone is kept"
+    assert session.value(state) == (True, [1, 2], [0, 2], 1, False, True)
+    assert session.jk("undo").returncode == 1
+
+
+def test_ten_runs_one_at_a_time_or_back_to_an_id(one_session):
+    one_session.run("xs = []")
+    with one_session.connect() as client:
+        ids = [client.execute(f"xs.append({n}); last = {n}").msg_id for n in range(12)]
+        assert client.undo().ok
+        assert one_session.value("len(xs), last") == (11, 10)
+        assert client.undo(ids[1]).result_python["undone"] == ids[10:0:-1]
+        assert one_session.value("xs, last") == ([0], 0)
+        assert "no run" in client.undo(ids[5]).evalue
+    script = one_session.jk("log", "--format", "py").stdout
+    assert ("xs.append(0)" in script, "xs.append(1)" in script, "undo" in script) == (
+        True,
+        False,
+        False,
+    )
+    assert one_session.jk("log").stdout.count(", undone") == 11
+
+
+def test_random_generators_go_back(one_session):
+    one_session.run(TABLE + "import random, numpy as np; random.seed(0); np.random.seed(0)")
+    with one_session.connect() as client:
+        code = "drawn = random.random(), np.random.rand(), df.sample(2).index.tolist(); drawn"
+        first = client.execute(code)
+        assert (changes(first), client.undo().ok) == ({"drawn": "created"}, True)
+        assert client.execute(code).result_python == first.result_python
+        assert changes(client.execute("np.random.seed(5)")) == {"numpy.random": "modified"}
+
+
+@pytest.mark.parametrize(
+    ("agents", "users"),
+    [
+        ("df['age'] *= 12", "df.loc[0, 'bmi'] = 0"),
+        ("df['age'] *= 12", "df = df.head(1)"),
+        ("df = df.copy()", "df['new'] = 1"),
+        ("df = [df]", "df.append(1)"),
+        ("del df", "df = 1"),
+    ],
+)
+def test_undo_refuses_what_has_changed_since(one_session, agents, users):
+    one_session.run(TABLE + "other = [1]")
+    one_session.jk("exec", f"other.append(2); {agents}")
+    one_session.run(users)
+    state = one_session.value("repr(df), other")
+    done = one_session.jk("undo")
+    assert (done.returncode, "`df` changed after" in done.stderr) == (1, True)
+    assert one_session.value("repr(df), other") == state
+    assert one_session.jk("undo", "--force").returncode == 0
+    assert one_session.value("df.age.tolist(), other") == ([1, 2], [1])
+
+
+def test_several_runs_are_undone_together_or_not_at_all(one_session):
+    one_session.run("a, b = [], []")
+    first = one_session.jk("exec", "--json", "a.append(1)").json["msg_id"]
+    one_session.jk("exec", "b.append(1); c = 1")
+    one_session.run("a.append('mine')")
+    assert one_session.jk("undo", first).returncode == 1
+    assert one_session.value("a, b, c") == ([1, "mine"], [1], 1)
+
+
+def test_what_the_user_made_from_the_result_keeps_its_values(session, client):
+    session.run(TABLE + "import functools\nold = rows = [1]")
+    session.run("class Fit:\n    best = functools.cached_property(lambda self: max(self.xs))")
+    session.run("fit = Fit(); fit.xs = [1]")
+    client.execute("df.loc[0, 'bmi'] = 9; rows = [2]; fit.xs.append(5)")
+    session.run("later = df.reset_index(drop=True); old.append('mine'); fit.best; df")
+    assert client.undo().ok
+    state = "df.bmi.tolist(), later.bmi.tolist(), rows, fit.best"
+    assert session.value(state) == ([3, 4], [9, 4], [1, "mine"], 1)
+
+
+def test_resources_are_left_alone_and_never_kept_open(one_session, home):
+    one_session.run(
+        "import logging, sqlite3, tempfile, threading\n"
+        "log = open('log.txt', 'w'); log.write('a'); folder = tempfile.TemporaryDirectory()\n"
+        "path = folder.name; steps = iter([1, 2]); logger = logging.getLogger('mine')\n"
+        "job = {'out': open('out.txt', 'w'), 'rate': 1, 'lock': threading.Lock()}"
+    )
+    with one_session.connect() as client:
+        closed = client.execute("log = folder = None; open('log.txt').read()")
+        assert (closed.result_python, closed.undoable) == ("a", False)
+        assert one_session.value("__import__('os').path.exists(path)") is False
+        opened = client.execute("con = sqlite3.connect('db'); n = next(steps); logger.setLevel(5)")
+        assert (opened.unchecked, opened.undoable) == (["logger", "steps"], False)
+        assert "Not taken back: con." in one_session.jk("undo").stdout
+        assert one_session.value("con.execute('select 1').fetchall(), 'n' in dir()") == (
+            [(1,)],
+            False,
+        )
+        assert changes(client.execute("job['rate'] = 2; job['out'].write('b')")) == {
+            "job": "modified"
+        }
+        assert client.undo().ok
+        assert one_session.value("job['rate']") == 1
+        client.execute("job['rate'] = 3")
+    one_session.run("del job['out']")
+    assert (home / "out.txt").read_text() == "b"
+
+
+def test_a_mapped_file_is_reported_but_not_written_back(one_session):
+    one_session.run("import numpy as np; mapped = np.memmap('m', 'u1', 'w+', shape=2)")
+    result = one_session.jk("exec", "--json", "mapped[0] = 7").json
+    assert (result["changes"][0]["change"], result["undoable"]) == ("modified", False)
+    assert one_session.jk("undo").returncode == 1
+    assert one_session.value("mapped.tolist()") == [7, 0]
+
+
+def test_over_the_budget_the_code_runs_and_says_that_it_cannot_be_undone(one_session):
+    one_session.run(
+        "import numpy as np; big = np.zeros(10 ** 6); many = [[n] for n in range(10 ** 5)]"
+    )
+    one_session.jk("exec", "earlier = 1")
+    result = one_session.jk("exec", "--json", "big += 1", env={"JK_UNDO_MB": "1"}).json
+    assert (result["changes"][0]["change"], result["undoable"]) == ("modified", False)
+    assert "cannot be undone" in result["warnings"][0]
+    assert "no copy of `big`" in one_session.jk("undo").stderr
+    code = "many[5].append(1)"
+    result = one_session.jk("exec", "--json", code, env={"JK_UNDO_SECONDS": "0.01"}).json
+    assert (result["unchecked"], result["undoable"]) == (["many"], False)
+    assert one_session.value("float(big[0]), many[5], earlier") == (1, [5, 1], 1)
+
+
+def test_memory_is_freed_or_accounted_for(one_session):
+    def megabytes():
+        return psutil.Process(one_session.pid).memory_info().rss / 1e6
+
+    one_session.run("import numpy as np")
+    one_session.jk("exec", "1")
+    empty = megabytes()
+    one_session.jk("exec", "big = np.ones(25 * 10 ** 6)")
+    assert "holds 200 MB" in one_session.jk("exec", "del big").stderr
+    assert "Freed 200 MB" in one_session.jk("undo", "--forget").stdout
+    assert megabytes() - empty < 50
+    one_session.jk("exec", "big = np.ones(25 * 10 ** 6)")
+    one_session.jk("exec", "big *= 2")
+    one_session.run("del big")
+    assert megabytes() - empty < 50
+    one_session.run("big = np.ones(25 * 10 ** 6)")
+    one_session.jk("exec", "del big", env={"JK_UNDO_MB": "100"})
+    assert megabytes() - empty < 50
+
+
+def test_an_array_can_still_be_resized(one_session):
+    one_session.run("import numpy as np; a = np.zeros(2)")
+    for code in ("a[0] = 1", "a.resize(3)", "a[1] = 1"):
+        assert one_session.jk("exec", code).returncode == 0
+    one_session.run("a.resize(4)")
+    assert one_session.value("a.tolist()") == [1, 1, 0, 0]
+
+
+def test_data_in_the_users_own_module(one_session, home):
+    (home / "config.py").write_text("scale = 1\nseen = []\ndef note(): seen.append(scale)")
+    one_session.run("from config import note")
+    assert one_session.jk("exec", "note()").stderr == "config: attribute seen modified\n"
+    one_session.jk("undo")
+    assert one_session.value("note.__globals__['seen']") == []
+
+
+GRAPH = """
+import collections, numpy as np, types
+class Thing: pass
+class Tagged(list): __slots__ = ("tag",)
+MAKERS = [list, dict, set, Thing, Tagged, collections.deque, collections.OrderedDict,
+          lambda: np.zeros(3), lambda: np.array([None] * 3), lambda: bytearray(3)]
+def edit(nodes, a, b, how):
+    target, other = nodes[a % len(nodes)], (nodes[b % len(nodes)], b, (b, nodes[0]))[how % 3]
+    if how > 8:
+        nodes.append(target[1:] if type(target) is np.ndarray else MAKERS[b % len(MAKERS)]())
+    elif isinstance(target, (np.ndarray, bytearray)):
+        if len(target):
+            target[b % len(target)] = other if getattr(target, "dtype", 0) == object else b
+    elif isinstance(target, Thing) or (isinstance(target, Tagged) and how > 5):
+        setattr(target, "tag" if isinstance(target, Tagged) else f"a{b % 3}", other)
+    elif how > 6:
+        target.clear()
+    elif isinstance(target, dict):
+        target.pop(b % 3, None); target[b % 3] = other
+    elif isinstance(target, set):
+        target ^= {b}
+    else:
+        target.insert(b % 2, other)
+def picture(nodes):
+    name = lambda x: x if isinstance(x, (int, float, str, type(None))) else id(x)
+    def parts(x):
+        pairs = x.items() if isinstance(x, dict) else None
+        pairs = sorted(vars(x).items()) if type(x) is Thing else pairs
+        items = sorted(x) if type(x) is set else x.tolist() if type(x) is np.ndarray else x
+        flat = [y for pair in pairs for y in pair] if pairs is not None else list(items)
+        return [name(y) for y in [*flat, getattr(x, "tag", None)]]
+    return [(id(x), parts(x)) for x in nodes]
+"""
+edits = st.lists(st.tuples(*[st.integers(0, 11)] * 3), min_size=1, max_size=12)
+
+
+def test_any_edits_of_any_graph_are_undone(one_session):
+    one_session.run(GRAPH)
+    with one_session.connect() as client:
+
+        @settings(max_examples=80, suppress_health_check=list(HealthCheck))
+        @given(edits, st.lists(edits, min_size=1, max_size=3))
+        def check(building, runs):
+            one_session.run(f"nodes = [m() for m in MAKERS]\nfor e in {building}: edit(nodes, *e)")
+            pictures = [one_session.value("picture(nodes)")]
+            for run in runs:
+                result = client.execute(f"[edit(nodes, *e) for e in {run}];")
+                now = one_session.value("picture(nodes)")
+                assert result.ok, result.traceback
+                assert now == pictures[-1] or "nodes" in changes(result)
+                pictures += [now] if result.changes else []
+            for expected in pictures[-2::-1]:
+                assert client.undo().ok
+                assert one_session.value("picture(nodes)") == expected
+
+        check()
