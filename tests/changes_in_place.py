@@ -120,7 +120,7 @@ astropy.table.Table({"a": [2, 1]}) | x["a"].unit = "m" | str(x)
 astropy.table.QTable({"a": [2] * u.m}) | x.meta["by"] = "me" | dict(x.meta)
 astropy.time.Time(["2020-01-01"]) | x[0] = "2021-01-01" | x.iso.tolist()
 SkyCoord([1], [2], unit="deg") | x[0] = SkyCoord(3, 4, unit="deg") | x.ra.deg.tolist()
-fits.Header([("A", 1)]) | x["A"] = 2 | x.tostring()
+fits.Header([("A", 1)]) | x["A"] = 2 | x["A"]
 Gaussian1D(1, 0, 1) | x.mean = 3 | x(0.5)
 nx.path_graph(3) | x.add_edge(0, 9) | list(x.edges)
 nx.path_graph(3) | x.remove_node(1) | list(x.edges), list(x)

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 from itertools import count
 
 import psutil
@@ -10,9 +11,10 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 import jk_cli
-from support.environments import need_program
+from support.environments import build, kernel_python, need_program
+from support.servers import TOKEN, JupyterServer
 from support.sessions import Gate
-from support.shell import eventually, finish, jk
+from support.shell import eventually, finish, jk, start_jk
 
 
 def altered_copy(session, **changes):
@@ -254,3 +256,104 @@ def test_a_breakpoint_of_jupyterlabs_debugger(one_session):
     assert one_session.jk("get", "n").stdout == "7\n"
     debugger("continue", threadId=1)
     assert one_session.reply(cell)["status"] == "ok"
+
+
+def test_a_run_sent_to_a_suspended_kernel_is_not_called_started(one_session, monkeypatch):
+    monkeypatch.setattr("jk_cli.client.guest_run.RECENTLY_FREE_SECONDS", 1000)
+    kernel = psutil.Process(one_session.pid)
+    with one_session.connect() as client:
+        client.execute("pass")
+        kernel.suspend()
+        eventually(lambda: kernel.status() == psutil.STATUS_STOPPED)
+        result = client.execute("late = 1", timeout=2)
+        kernel.resume()
+    assert (result.status, result.started) == ("timeout", None)
+    assert ("unknown" in result.warnings[-1], "GIL" in str(result.warnings)) == (True, False)
+    assert one_session.value("'late' in globals()") is False
+
+
+def test_code_that_takes_the_gil_at_once_is_known_to_have_started(local_session):
+    local_session.jk("eval", "1")
+    result = local_session.jk("exec", "--json", "--timeout", "3", "sum(range(10 ** 12))").json
+    assert (result["status"], result["started"]) == ("timeout", True)
+    assert "long C call" in result["warnings"][0]
+
+
+def test_runs_that_nobody_saw_end_are_unknown_after_a_restart(one_session):
+    gate = Gate()
+    one_session.jk("exec", "--detach", gate.code)
+    gate.wait_until_entered()
+    gate.open()
+    one_session.run("pass")
+    one_session.restart()
+    assert [e["status"] for e in one_session.jk("log", "--json").json["result_python"]] == [
+        "unknown"
+    ]
+
+
+@pytest.mark.parametrize("allowed", [["execute_request"], []], ids=["ours", "code"])
+def test_a_server_that_drops_messages_is_named(monkeypatch, allowed):
+    option = f"--MappingKernelManager.allowed_message_types={['kernel_info_request', *allowed]}"
+    with JupyterServer(option) as server:
+        monkeypatch.setenv("JUPYTER_TOKEN", TOKEN)
+        kernel = ["--server", server.url, "-f", server.api("POST", "kernels", {})["id"]]
+        for words in (["exec", "1"], ["vars"]):
+            done = jk(*words, *kernel)
+            assert (done.returncode, "allowed_message_types" in done.stderr) == (2, True), done
+        assert jk("log", "--json", *kernel).json["result_python"] == []
+
+
+def add_kernelspec(home, name, argv, **more):
+    folder = home / ".local" / "share" / "jupyter" / "kernels" / name
+    folder.mkdir(parents=True)
+    spec = {"argv": [*map(str, argv), "-f", "{connection_file}"], "display_name": name, **more}
+    (folder / "kernel.json").write_text(json.dumps(spec))
+
+
+# A Python kernel that is not IPython's. A signal ends it, and a message interrupts it.
+BY_MESSAGE = """
+import pathlib, signal, threading
+from ipykernel.kernelapp import IPKernelApp
+from ipykernel.kernelbase import Kernel
+stop = threading.Event()
+class Own(Kernel):
+    implementation = implementation_version = banner = "own"
+    language_info = {"name": "python"}
+    def pre_handler_hook(self): signal.signal(signal.SIGINT, signal.SIG_DFL)
+    def post_handler_hook(self): pass
+    def _send_interrupt_children(self): stop.set()
+    async def do_execute(self, code, *args, **kwargs):
+        if code == "wait":
+            pathlib.Path("waiting").touch(); stop.wait()
+        return {"status": "ok", "execution_count": 1}
+IPKernelApp.launch_instance(kernel_class=Own)
+"""
+
+
+def test_a_kernel_that_wants_to_be_interrupted_by_a_message(home):
+    (home / "own.py").write_text(BY_MESSAGE)
+    add_kernelspec(
+        home, "own", [kernel_python("ipykernel7"), home / "own.py"], interrupt_mode="message"
+    )
+    pid = jk("create", "--name", "k", "--kernel", "own", "--json").json["pid"]
+    agent = start_jk("exec", "--name", "k", "wait")
+    eventually((home / "waiting").exists)
+    assert "before jk first" not in jk("status", "--name", "k").stdout
+    assert jk("interrupt", "--name", "k").stdout == "Interrupted.\n"
+    assert (finish(agent).returncode, psutil.pid_exists(pid)) == (0, True)
+    assert "only in IPython kernels" in jk("vars", "--name", "k").stderr
+
+
+def test_create_gives_up_at_its_timeout(home):
+    add_kernelspec(home, "slow", [sys.executable, "-c", "import time; time.sleep(600)"])
+    done = jk("create", "--name", "k", "--kernel", "slow", "--timeout", "1")
+    assert (done.returncode, "not ready in 1 s" in done.stderr) == (2, True)
+    assert jk("list", "--json").json == []
+
+
+def test_a_failing_command_in_a_bash_kernel(home):
+    add_kernelspec(home, "bash", [build("bash-kernel", ["bash_kernel"]), "-m", "bash_kernel"])
+    jk("create", "--name", "k", "--kernel", "bash")
+    done = jk("exec", "--name", "k", "echo hi; false")
+    assert (done.returncode, done.stdout) == (1, "hi\n")
+    assert done.stderr == "Error: the command exited with status 1\n"

@@ -33,7 +33,7 @@ def test_changes_to_scientific_objects_are_reported_and_undone(start_session):
             result = client.execute(f"{use};")
             if not result.ok or "x" in changes(result) or "x" in result.unchecked:
                 faults.append(f"{make}: {use} gave {result.changes} {result.unchecked}")
-    assert faults == []
+    assert not faults, "\n".join(faults)
 
 
 def test_a_receipt_says_what_changed(session):

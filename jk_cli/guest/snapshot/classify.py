@@ -71,7 +71,10 @@ _RESOURCES = frozenset(_RESOURCE_PACKAGES.split())
 # Bookkeeping that reading or drawing updates, under names that do not say so.
 _CACHES = {
     "pandas": "_blknos _blklocs _known_consolidated _is_consolidated refs _references _id _is_copy",
-    "matplotlib": "_stale _invalid _parents _inverted _mtx _affine _points_orig _renderer",
+    "matplotlib": "_stale _renderer _transformed_path _invalidx _invalidy",
+    "matplotlib.TransformNode": "_invalid _parents _inverted _affine",
+    "matplotlib.AffineBase": "_mtx",
+    "matplotlib.TransformedBbox": "_points",
 }
 # The base of all files, without the abstract class's own check.
 _FILE: type = io.IOBase.__mro__[1]
@@ -154,7 +157,8 @@ def treatment_of(cls: type) -> Treatment:
     if issubclass(cls, tuple):  # Those of a struct such as `os.stat_result` are its items.
         fields = {}
     if own is not POLARS and (fields or vars(type)["__dictoffset__"].__get__(cls)):
-        caches = [name for base in mro(cls) for name in _CACHES.get(package_of(base), "").split()]
+        owners = {*map(package_of, mro(cls)), *map(dotted, mro(cls))}
+        caches = [name for owner in owners for name in _CACHES.get(owner, "").split()]
         facets.append(Attributes(fields, is_library, caches))
     is_data = own or kind_of(cls) or package in ("matplotlib", "types", "functools", "builtins")
     return Treatment(

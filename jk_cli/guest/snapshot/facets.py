@@ -258,7 +258,10 @@ class Attributes(Named):
 
     def _is_filled_lazily(self, cls: type, name: str, old: Any, new: Any) -> bool:
         member = class_attribute(cls, name) if name not in self._fields else ABSENT
-        if class_attribute(type(member), "__get__") is not ABSENT and not callable(member):
+        if (
+            class_attribute(type(member), "__get__") is not ABSENT
+            and type(member) is not FunctionType
+        ):
             return old is ABSENT  # As by `cached_property`.
         if not self._is_library or name[:1] != "_" or not (old is ABSENT or old is None):
             return False
