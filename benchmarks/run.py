@@ -19,8 +19,9 @@ PEERS = {
     "jupyter-kernel-cli": ["jupyter-kernel-cli==0.1.1"],
     "kernelbox": ["kernelbox==0.1.2", "ipykernel"],
     "jellycell": ["jellycell==1.4.0"],
+    "kishu": ["kishu==0.3.4", "ipykernel", "pandas"],
 }
-IN_THE_INSTALL = ("peers", "interfaces", "limits")
+IN_THE_INSTALL = ("peers", "interfaces", "limits", "undo")
 ON_THEIR_OWN = ("remote", "spyder_start")
 
 

@@ -134,6 +134,8 @@ bytearray(b"ab") | x.reverse() | x
 types.SimpleNamespace(a=1) | del x.a | x
 Run([1]) | x.scores.append(2) | x
 Run([1]) | type(x).count += 1 | x.count
+Run([1]); x._cache = {} | x._cache["k"] = 1 | x._cache
+type("Tag", (str,), {})("a") | x.note = 1 | vars(x)
 Slots() | x.a = 1 | hasattr(x, "a")
 counter() | x(2) | x(0)
 [].append | x(1) | x.__self__

@@ -211,6 +211,24 @@ def test_memory_is_freed_or_accounted_for(one_session):
     assert megabytes() - empty < 50
 
 
+def test_what_the_agent_made_is_freed_when_it_is_too_large_to_keep(one_session):
+    one_session.jk("exec", "import numpy as np, weakref; big = np.ones(10 ** 7)")
+    one_session.run("watch = weakref.ref(big)")
+    assert "cannot be undone" in one_session.jk("exec", "del big", env={"JK_UNDO_MB": "9"}).stderr
+    assert one_session.value("watch() is None") is True
+
+
+def test_a_fault_in_the_receipt_does_not_keep_the_code_from_running(one_session):
+    one_session.jk("eval", "1")
+    one_session.run(
+        "import sys\n"
+        "next(m for n, m in sys.modules.items() if n.endswith('.receipts')).Reach = None"
+    )
+    result = one_session.jk("exec", "--json", "x = 1; x").json
+    assert (result["result_python"], result["undoable"]) == (1, False)
+    assert "could not check" in result["warnings"][0]
+
+
 def test_an_array_can_still_be_resized(one_session):
     one_session.run("import numpy as np; a = np.zeros(2)")
     for code in ("a[0] = 1", "a.resize(3)", "a[1] = 1"):

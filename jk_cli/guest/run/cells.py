@@ -9,7 +9,7 @@ import tokenize
 from contextlib import ExitStack, contextmanager
 from typing import Any, Iterator
 
-from ..hooks import swap
+from ..hooks import note_fault, swap
 from ..inspect.figures import borrowed_figures
 from ..inspect.values import record_value
 from ..protocol import Limits
@@ -57,12 +57,26 @@ def ends_quietly(shell: Any, code: str) -> bool:
 @contextmanager
 def _recorded(session: Session, run: Run, code: str, budget: Limits) -> Iterator[None]:
     """Put the receipt in the outcome, and keep what it takes to undo the code."""
-    session.history.before_code(code)
-    receipt = Receipt(session.shell, code, Budget(budget["seconds"], budget["bytes"]))
+    receipt = None
+    with _failing_open(run):
+        session.history.before_code(code)
+        receipt = Receipt(session.shell, code, Budget(budget["seconds"], budget["bytes"]))
     try:
         yield
     finally:
-        session.history.record(run, receipt)
+        with _failing_open(run):
+            if receipt:
+                session.history.record(run, receipt)
+
+
+@contextmanager
+def _failing_open(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        run.outcome["undoable"] = False
+        cause = note_fault("receipt", error)["error"]
+        run.warn(f"jk could not check what this changed, and cannot undo it ({cause}).")
 
 
 async def execute(
@@ -150,5 +164,5 @@ def evaluate(session: Session, run: Run, code: str, budget: Limits) -> None:
             value = run_expression(shell, code)
         with run.interruptible():
             record_value(shell, run, value)
-    if run.outcome["changes"]:
+    if run.outcome.get("changes"):
         session.refresh_front_end()

@@ -33,7 +33,7 @@ class Role(enum.Enum):
     OPAQUE = enum.auto()
     # Half of it is outside the process, or its end has effects: a file, a connection, a widget.
     RESOURCE = enum.auto()
-    # A lock or a logger. It is left alone, and there is no harm in keeping it alive.
+    # A lock, a logger or a registry. It is left alone, and keeping it alive does no harm.
     SERVICE = enum.auto()
 
 
@@ -47,21 +47,26 @@ class Treatment(NamedTuple):
 _FIXED_TYPES: tuple[Any, ...] = (
     *(type(None), int, float, complex, str, bytes, range, slice, type(...), type(NotImplemented)),
     *(enum.Enum, property, types.CodeType, types.FrameType, types.TracebackType, weakref.ref),
-    *(weakref.WeakSet, weakref.WeakKeyDictionary, weakref.WeakValueDictionary, *weakref.ProxyTypes),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.WrapperDescriptorType),
     types.MethodDescriptorType,
 )
 _FIXED_NAMES = """
     numpy.generic numpy.MaskedConstant numpy._ArrayFunctionDispatcher numpy.SeedSequence
     pandas.BlockPlacement pandas.BlockValuesRefs polars.LazyFrame polars.Expr sklearn.Tree
-    sklearn.BinaryTree64 scipy.cKDTree sympy.Basic shapely.Geometry pint.GenericPlainRegistry
-    functools._lru_cache_wrapper functools.cached_property _abc._abc_data itertools.count
-    _collections._tuplegetter matplotlib.FigureCanvasBase matplotlib.RendererBase datetime.tzinfo
-    matplotlib.CallbackRegistry matplotlib.RcParams operator.attrgetter operator.itemgetter
+    sklearn.BinaryTree64 scipy.cKDTree sympy.Basic shapely.Geometry datetime.tzinfo
+    functools._lru_cache_wrapper functools.cached_property _abc._abc_data
+    _collections._tuplegetter operator.attrgetter operator.itemgetter
 """
 _FIXED = (LEAVES | set(_FIXED_NAMES.split())) - {"numpy.Generator", "numpy.RandomState"}
-_FIXED_PACKAGES = ("pyarrow", "typing", "IPython", "ipykernel", "spyder_kernels")
+_FIXED_PACKAGES = ("pyarrow", "typing")
 _LOCKS = ("_thread.lock", "_thread.RLock", "threading.Condition")
+_SERVICE_NAMES = """
+    logging.Logger logging.LoggerAdapter itertools.count pint.GenericPlainRegistry os._Environ
+    weakref.WeakKeyDictionary weakref.WeakValueDictionary _weakrefset.WeakSet
+    matplotlib.FigureCanvasBase matplotlib.RendererBase matplotlib.CallbackRegistry
+    traitlets.SingletonConfigurable
+"""
+_SERVICES = {*_LOCKS, *_SERVICE_NAMES.split()}
 _RESOURCE_PACKAGES = """
     sqlite3 sqlalchemy django peewee duckdb _duckdb h5py netCDF4 tables zarr logging threading
     concurrent multiprocessing asyncio _asyncio socket _socket subprocess tempfile mmap zmq requests
@@ -139,10 +144,12 @@ def _is_resource(cls: type, is_library: bool) -> bool:
 
 def treatment_of(cls: type) -> Treatment:
     is_library, package = not is_own_class(cls), package_of(cls)
-    if base_named(cls, [*_LOCKS, "logging.Logger", "logging.LoggerAdapter"]):
+    if base_named(cls, _SERVICES) or issubclass(cls, weakref.ProxyTypes):
         return Treatment(Role.SERVICE)
     if cls is not io.FileIO and (issubclass(cls, _FIXED_TYPES) or base_named(cls, _FIXED)):
-        return Treatment(Role.FIXED)
+        if is_library or issubclass(cls, enum.Enum):
+            return Treatment(Role.FIXED)
+        return Treatment(Role.SAVED, (Attributes({}, is_library),))
     if package in _FIXED_PACKAGES and not _is_resource(cls, is_library):
         return Treatment(Role.FIXED)
     if _is_resource(cls, is_library):

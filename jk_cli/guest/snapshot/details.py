@@ -23,9 +23,9 @@ def _listed(noun: str, labels: Iterable[Any]) -> str | None:
 
 
 class Details:
-    def __init__(self, before: Snapshot, touched: set[int], written: set[str]) -> None:
+    def __init__(self, before: Snapshot, touched: set[int]) -> None:
         """`touched` has the objects that changed, and those that hold them."""
-        self._before, self._touched, self._written = before, touched, written
+        self._before, self._touched = before, touched
 
     def _differs(self, old: Any, new: Any) -> bool:
         return not is_same(old, new) or id(old) in self._touched
@@ -71,7 +71,7 @@ class Details:
             if isinstance(facet, Named):
                 now = facet.read(node.obj)
                 set_anew = (
-                    facet.changed_names(node.obj, old, self._written)
+                    facet.changed_names(node.obj, old, self._before.written)
                     if isinstance(facet, Attributes)
                     else now.keys() | old.keys()
                 )

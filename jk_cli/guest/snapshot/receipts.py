@@ -57,7 +57,6 @@ class Receipt:
         self.too_large: set[str] = set()
         self.unchecked: set[str] = set()
         self.with_resources: set[str] = set()
-        self.written: set[str] = set()
         self.changed: set[int] = set()
         self.changed_in_place: list[str] = []
         self.rebound: list[str] = []
@@ -73,7 +72,7 @@ class Receipt:
         self._identities = {name: identify(value) for name, value in variables.items()}
         reach = Reach(self.shell, code, self.budget.seconds / 4)
         self.budget.restart()
-        self.written = _written_attributes(code, reach.words)
+        self.before.written = _written_attributes(code, reach.words)
         self.modules.update((id(module), names) for module, names in reach.modules.items())
         rebinds_any = reach.everything or "*" in reach.assigned
         assigned = set(variables) if rebinds_any else reach.assigned & self.shell.user_ns.keys()
@@ -157,13 +156,13 @@ class Receipt:
 
     def _changes(self, identities: dict[str, Any]) -> list[Facts]:
         variables = variables_of(self.shell)
-        self.changed = self.before.changed(self.written, self.before.nodes.keys() - self._weighed)
+        self.changed = self.before.changed(self.before.nodes.keys() - self._weighed)
         touched = self.before.above(self.changed)
         self.changed_in_place = [name for name, value in self.roots.items() if id(value) in touched]
         buffers = [
             x for key in self.changed if kind_of(type(x := self.before.nodes[key].obj)) == "array"
         ]
-        details, changes = Details(self.before, touched, self.written), []
+        details, changes = Details(self.before, touched), []
         for name in {**identities, **variables}:
             value, before = variables.get(name, ABSENT), self._facts.get(name)
             if (

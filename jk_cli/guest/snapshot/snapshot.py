@@ -11,6 +11,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from typing import Any, Iterable, Iterator, Mapping
 
+from ..hooks import note_fault
 from ..inspect.kinds import SCALARS
 from ..inspect.static import attributes, is_a, mro
 from ..reach import is_own_class, is_own_function
@@ -66,6 +67,8 @@ class Snapshot:
         self.unsaved: dict[int, Role] = {}
         # The blocks of memory that each object keeps alive.
         self.payloads: dict[int, tuple[int, int]] = {}
+        # The attributes that the code assigns to or into. They count even if they look like caches.
+        self.written: set[str] = set()
         self.has_own_code: set[int] = set()
         self._budget, self._modules = budget, modules
         self._treatments: dict[int, Treatment] = {}
@@ -92,8 +95,10 @@ class Snapshot:
                         del left_out[name]
                         continue
                     left_out[name] = Role.RESOURCE
-                except (OverBudget, MemoryError, RuntimeError):  # The last: a thread changed it.
+                except OverBudget:
                     pass
+                except Exception as error:  # Such as a thread that changes it meanwhile.
+                    note_fault("snapshot", error)
                 while len(self.nodes) > before[0]:
                     self.nodes.popitem()
                 self._budget.bytes_used = before[1]
@@ -125,13 +130,15 @@ class Snapshot:
         # Caches go last, so that what they share with the real state counts as real.
         pending: list[Any] = [root]
         caches: list[Any] = []
-        is_cache = False
+        is_cache, wanted = False, {f"_{name}" for name in self.written} | self.written
         while pending or caches:
             if not pending:
                 pending, caches, is_cache = caches, [], True
             obj = pending.pop()
             key, cls = id(obj), type(obj)
             if key in nodes and (is_cache or not nodes[key].is_cache):
+                continue
+            if cls is dict and "__builtins__" in obj:  # A namespace, as from `globals()`.
                 continue
             if not len(nodes) % 256:
                 budget.need_time(0)
@@ -157,7 +164,9 @@ class Snapshot:
                 if type(facet) is Attributes:
                     for name, child in state.items():
                         if id(type(child)) not in SCALARS:
-                            (caches if facet.is_cache(name) else pending).append(child)
+                            (
+                                caches if facet.is_cache(name) and name not in wanted else pending
+                            ).append(child)
                             node.links.append(id(child))
                 elif not SCALARS.issuperset(map(id, map(type, items := facet.children(state)))):
                     children += [child for child in items if id(type(child)) not in SCALARS]
@@ -206,7 +215,7 @@ class Snapshot:
         resources = {key for key, role in self.unsaved.items() if role is Role.RESOURCE}
         return resources and resources & self.behind(keys)
 
-    def changed(self, written: set[str], among: Iterable[int] | None = None) -> set[int]:
+    def changed(self, among: Iterable[int] | None = None) -> set[int]:
         """The objects that differ by more than a cache."""
         nodes = self.nodes.values() if among is None else map(self.nodes.__getitem__, among)
         return {
@@ -214,7 +223,7 @@ class Snapshot:
             for node in nodes
             if not node.is_cache
             for facet, state in node.states
-            if facet.is_changed(node.obj, state, written)
+            if facet.is_changed(node.obj, state, self.written)
         }
 
     def keep_only(self, keys: set[int]) -> None:

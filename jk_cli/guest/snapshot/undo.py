@@ -10,7 +10,7 @@ from ..inspect.kinds import kind_of
 from ..inspect.static import ABSENT
 from ..protocol import Facts
 from ..run.runs import Run
-from .budget import SMALL_BYTES, Budget
+from .budget import Budget
 from .facets import Members, Pairs, is_same
 from .libraries import resized_by, unshare_lazy_copies
 from .marks import facts_about
@@ -83,8 +83,12 @@ class Step:
                 node.states = [(facet, facet.slim(state)) for facet, state in node.states]
         self._before: Snapshot | None = before
         self.size = self.held + before.states_size() + self._after.states_size()
-        self.is_large = self.size + sum(alive.values()) > SMALL_BYTES
         self.names = {*self._old, *self._roots}
+        # Those that we must not keep alive once the session has dropped them.
+        self.heavy = self._unwatched & self.names
+        for name, objects in self._watched.items() if sum(alive.values()) > NOTABLE_BYTES else ():
+            if sum(self._after.blocks(self._after.behind([id(objects)])).values()) > NOTABLE_BYTES:
+                self.heavy.add(name)
 
     def _holding(self, snapshot: Snapshot, keys: set[int]) -> list[str]:
         holders = snapshot.above(keys)
@@ -142,7 +146,7 @@ class Step:
         self.lost |= self.names
         self._before, self._after = None, Snapshot(Budget(0, 0), {})
         self._old, self._new, self._roots, self._watched = {}, {}, {}, {}
-        self.names, self._resources, self.size, self.held = set(), set(), 0, 0
+        self.names, self.heavy, self._resources, self.size, self.held = set(), set(), set(), 0, 0
 
     def changed_since(self, cells_have_run: bool) -> set[str]:
         rebound = {
@@ -153,7 +157,7 @@ class Step:
             for name, root in self._roots.items()
             if name in self._was_bound and self._namespace.get(name) is not root
         }
-        touched = self._after.above(self._after.changed(set()))
+        touched = self._after.above(self._after.changed())
         changed = {name for name, objects in self._watched.items() if id(objects) in touched}
         return rebound | changed | (self._unwatched & self.names if cells_have_run else set())
 
@@ -206,6 +210,7 @@ class History:
             with without_collections():
                 step = Step(run.id, receipt, changes)
             self.steps.append(step)
+            self._let_go_of(set(receipt.rebound) - step.names)
             self._tidy(receipt.budget)
             run.outcome["undoable"] = step.is_whole
             if step.lost:
@@ -229,6 +234,12 @@ class History:
             is_old = time.monotonic() - step.time > KEPT_SECONDS
             if is_old or (budget and not budget.has_room(total)) or step.keeps_a_resource_open():
                 total -= step.size
+                self._let_go_of(step.names, before=step)
+                step.expire()
+
+    def _let_go_of(self, names: set[str], before: Step | None = None) -> None:
+        for step in self.steps[: self.steps.index(before) if before else None]:
+            if step.heavy & names:
                 step.expire()
 
     def _note_bindings(self) -> None:
@@ -244,9 +255,7 @@ class History:
         """What the user deletes or replaces must not live on in our hands."""
         self._cell_ended, namespace = time.monotonic(), self._shell.user_ns
         dropped = {name for name, key in self._bound.items() if id(namespace.get(name)) != key}
-        for step in self.steps:
-            if step.is_large and step.names & dropped:
-                step.expire()
+        self._let_go_of(dropped)
         self._tidy()
         self._note_bindings()
 
