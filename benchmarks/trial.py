@@ -5,6 +5,7 @@ python benchmarks/trial.py [OTHER_JK]
 With the path of another release's `jk`, the two take turns, each with a kernel of its own.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -52,6 +53,7 @@ def trial(stack, jk, isolation):
 
 def main(others):
     kernel_python(KERNEL)
+    compileall.compile_dir(Path(__file__).parents[1] / "jk_cli", quiet=1)  # As an install does.
     sides = {"By fork": (JK, "auto"), "On copies, from the second call": (JK, "copies")}
     sides.update({other: (other, "auto") for other in others})
     with TemporaryDirectory(prefix="jk") as home, ExitStack() as stack:
