@@ -107,6 +107,18 @@ def test_functions_classes_and_objects_are_as_they_were(session, client):
     assert_answers_as_exec(client, DEFINITIONS_IN_USE)
 
 
+def test_warning_filters_reach_late_imports_and_workers(one_session):
+    one_session.run(
+        "import builtins, warnings, numpy as np; builtins.library = 'num' + 'py'\n"
+        "warnings.simplefilter('error', np.exceptions.ComplexWarning)"
+    )
+    with one_session.connect() as client:
+        late = client.try_code("__import__(library).array([1j]).astype(float)")
+        assert late.ename == "ComplexWarning"
+        # scikit-learn sends them to its workers.
+        assert client.try_code("import pickle; pickle.dumps(warnings.filters);").ok
+
+
 def test_what_cannot_be_copied_or_was_not_is_refused_by_name(one_session):
     one_session.run(
         "import numpy as np, pandas as pd, sys; n = 1; names = {'a', 'b'}\n"

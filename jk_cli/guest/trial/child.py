@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import asyncio
 import inspect
+import shutil
 import sys
 import warnings
 import weakref
@@ -116,3 +117,7 @@ def _tidy_up(inherited: set[Any]) -> None:
         if getattr(finalizer._callback, "__name__", "") in ("_cleanup", "_remove_temp_dir"):
             with suppress(Exception):
                 finalizer()
+    with suppress(Exception):  # joblib leaves this to an exit that will not come.
+        executor = sys.modules["joblib.externals.loky.reusable_executor"]._executor
+        for folder in executor._temp_folder_manager._cached_temp_folders.values():
+            shutil.rmtree(folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import importlib
 import io
 import linecache
@@ -217,6 +218,10 @@ def _contents(shell: Any, reach: Reach) -> Iterator[tuple[str, tuple[Any, str, l
             comes_along = is_own or is_set or is_own_function(value)
             if name[:2] != "__" or name == "__getattr__":
                 yield f"{title}.{name}", (module, name, [value] if comes_along else [])
+    for name in (reach.words & vars(builtins).keys()) - shell.user_ns.keys() - {"_"}:
+        value = vars(builtins)[name]
+        is_plain = type(value) in _SCALARS or is_own_function(value)
+        yield name, (builtins, name, [value] if is_plain else [])
     for kind, classes in reach.groups():
         for cls in classes if issubclass(kind, type) else ():
             if is_own_class(cls) or not can_be_imported(cls):

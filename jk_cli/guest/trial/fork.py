@@ -174,6 +174,9 @@ def _run(shell: Any, code: str, reach: Reach, heritage: _Heritage, kernel_pid: i
     if hasattr(shell, "kernel"):
         # The sockets are the parent's: a widget or a comm must not write to them.
         shell.kernel.session.send = lambda *args, **kwargs: None
+    for descriptor, stream in enumerate((sys.stdout, sys.stderr), 1):
+        if getattr(stream, "_original_stdstream_copy", None):  # What its `fileno()` gives.
+            vars(stream)["_original_stdstream_copy"] = descriptor
     sys.modules["random"].setstate(heritage.random_state)
     _renew_pools(heritage)
     mapped = isolation.protect_mapped_files(reach)

@@ -64,15 +64,17 @@ class _Libraries:
         self._settings: dict[str, bytes | str] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self.origins and name not in self._settings:
+        has_settings = name in self._settings or name in settings.waiting_filters
+        if name not in self.origins and not has_settings:
             return None
         spec = PathFinder.find_spec(name, [self.origins[name]] if name in self.origins else path)
-        if spec and spec.loader and name in self._settings:
+        if spec and spec.loader and has_settings:
             load = spec.loader.exec_module
 
             def load_and_set_up(module: ModuleType) -> None:
                 load(module)
                 self._set_up(name)
+                settings.add_filters_for(name)
 
             vars(spec.loader)["exec_module"] = load_and_set_up
         return spec if spec and spec.loader else None

@@ -81,8 +81,8 @@ def check(reach: Reach) -> None:
                     raise refusal(f"`try` cannot use `{reach.variable_of(value)}`: it holds {what}")
     if reach.words & _MAKE_WORKERS:  # They would open it by name, and not see the trial's copy.
         blocks = reach.instances("multiprocessing.shared_memory", "SharedMemory")
-        for name in map(reach.variable_of, [*blocks, *writable_maps(reach)]):
-            raise refusal(f"`try` cannot share `{name}` with workers: they could write to it")
+        for shared in map(reach.variable_of, [*blocks, *writable_maps(reach)]):
+            raise refusal(f"`try` cannot share `{shared}` with workers: they could write to it")
     clients = getattr(sys.modules.get("distributed.client"), "_global_clients", None)
     if clients and "dask" in reach.packages():
         found = (reach.variable_of(g[0]) for bases, g in groups if bases[0][0].startswith("dask"))

@@ -5,41 +5,57 @@ Each entry has the module, a function that reads its settings, and one that appl
 
 from __future__ import annotations
 
+import importlib
 import locale
 import logging
 import os
 import sys
 import tempfile
 import warnings
+from contextlib import suppress
 from typing import Any, Callable, Iterator
 
-from ..reach import lineage, module_of
+from ..reach import module_of
 from .isolation import held_back
 
 _KERNELS_LOGGERS = ("IPKernelApp", "traitlets", "tornado", "Comm", "TerminalIPythonApp", "Spyder")
 
 # The logs that the trial would have written to.
 remarks: list[str] = []
-
-
-class _NamedCategory(type):
-    """Matches a class of warnings by its name, so that its library need not be imported."""
-
-    def __subclasscheck__(cls, other: type) -> bool:
-        return (cls.__module__, cls.__name__) in lineage(other)
+# Warning filters, by the package of their category.
+waiting_filters: dict[str, list[Any]] = {}
 
 
 def _read_filters(_: Any) -> list[Any]:
+    """Categories go by name, or each of their libraries would have to be imported."""
     filters: Any = warnings.filters
     return [(a, m, module_of(c), c.__name__, *rest) for a, m, c, *rest in filters]
 
 
 def _apply_filters(_: Any, filters: list[Any]) -> None:
+    resolved = _resolve(filters)
     warnings.resetwarnings()
-    for action, message, module, name, *rest in filters:
-        category = getattr(sys.modules.get(module), name, None) if module == "builtins" else None
-        category = category or _NamedCategory(name, (Warning,), {"__module__": module})
-        warnings.filters.append((action, message, category, *rest))  # type: ignore[attr-defined]
+    warnings.filters[:] = resolved  # type: ignore[index]
+
+
+def add_filters_for(package: str) -> None:
+    """Once it is imported, and so could warn."""
+    warnings.filters[:0] = _resolve(waiting_filters.pop(package, []))  # type: ignore[index]
+
+
+def _resolve(filters: list[Any]) -> list[Any]:
+    resolved = []
+    for entry in filters:
+        action, message, module, name, *rest = entry
+        package = module.partition(".")[0]
+        if package not in sys.modules:
+            waiting_filters.setdefault(package, []).append(entry)
+            continue
+        with suppress(ImportError, AttributeError):  # Then nothing here can raise it.
+            category = getattr(importlib.import_module(module), name)
+            if issubclass(type(category), type):
+                resolved.append((action, message, category, *rest))
+    return resolved
 
 
 def _read_python(_: Any) -> tuple[Any, ...]:
