@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import atexit
 import gc
 import os
 import sys
-from argparse import Namespace
 from typing import NoReturn
 
 
@@ -16,7 +16,7 @@ def main(words: list[str]) -> int:
     from jk_cli.errors import KernelClientError, without_secrets
 
     options = words[: words.index("--")] if "--" in words else words
-    args = Namespace(json="--json" in options)
+    args = argparse.Namespace(json="--json" in options)
     try:
         args = parser.parse(words)
         module = f"jk_cli.cli.{parser.COMMANDS[args.command].handler}"
@@ -41,6 +41,7 @@ def main(words: list[str]) -> int:
 
 def run() -> NoReturn:
     gc.disable()  # Importing makes many objects and no garbage.
+    vars(argparse)["_"] = lambda text: text  # It would search the disk for translations.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(  # type: ignore[union-attr]
             encoding="utf-8", errors="backslashreplace", newline="\n"

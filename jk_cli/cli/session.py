@@ -9,7 +9,7 @@ from typing import Any
 
 from jk_cli import settings
 from jk_cli.cli import output
-from jk_cli.client.call import Cancelled, Options
+from jk_cli.client.call import Cancelled
 from jk_cli.client.client import MAX_CODE_CHARS, Client
 from jk_cli.client.result import EXIT_CODES, Result
 from jk_cli.errors import InvalidRequest
@@ -22,11 +22,11 @@ def client_for(args: Namespace, create: bool = False) -> Client:
 
 def _call(args: Namespace, method: Callable[..., Result], *values: Any, **more: Any) -> int:
     cap = settings.output_cap() if args.max_output is None else args.max_output
-    options = Options(
-        timeout=settings.timeout(args.timeout),
-        max_output=settings.count(cap, "--max-output"),
-        on_output=None if args.json else output.write,
-    )
+    options = {
+        "timeout": settings.timeout(args.timeout),
+        "max_output": settings.count(cap, "--max-output"),
+        "on_output": None if args.json else output.write,
+    }
     client = client_for(args, create=args.command == "exec")
     try:
         result = method(client, *values, **more, **options)

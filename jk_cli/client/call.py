@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from jk_cli import settings
 from jk_cli.client.collector import Collector
@@ -14,16 +14,20 @@ from jk_cli.guest.operations import OPERATIONS, Operation
 from jk_cli.transport import wire
 from jk_cli.transport.base import Target
 
+if TYPE_CHECKING:  # Making a TypedDict would take a millisecond of every call.
 
-class Options(TypedDict, total=False):
-    # Seconds to wait, first for the kernel to be free and then for the code.
-    timeout: float | None
-    # The cap in characters, or 0 for none.
-    max_output: int
-    # Given ("stdout" or "stderr", text) as it comes: what `jk` prints in text mode.
-    on_output: Callable[[str, str], object] | None
-    # Once this returns true, the call behaves as on Ctrl+C.
-    cancelled: Callable[[], bool] | None
+    class Options(TypedDict, total=False):
+        # Seconds to wait, first for the kernel to be free and then for the code.
+        timeout: float | None
+        # The cap in characters, or 0 for none.
+        max_output: int
+        # Given ("stdout" or "stderr", text) as it comes: what `jk` prints in text mode.
+        on_output: Callable[[str, str], object] | None
+        # Once this returns true, the call behaves as on Ctrl+C.
+        cancelled: Callable[[], bool] | None
+
+
+_OPTIONS = {"timeout", "max_output", "on_output", "cancelled"}
 
 
 class Cancelled(KeyboardInterrupt):
@@ -38,7 +42,7 @@ class Call:
     """The layers below fill in `run`, the collector and a few facts. `conclude` weighs them."""
 
     def __init__(self, op: str, target: Target, options: Options, run_id: str = "") -> None:
-        unknown = options.keys() - Options.__annotations__.keys()
+        unknown = options.keys() - _OPTIONS
         if unknown:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.operation, self._target = OPERATIONS[op], target

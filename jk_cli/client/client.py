@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from jk_cli import settings
 from jk_cli.client import control, dispatch, guest_source, handshake
-from jk_cli.client.call import Call, Options
+from jk_cli.client.call import Call
 from jk_cli.client.deadline import Deadline
 from jk_cli.client.journal import UNFINISHED, Journal
 from jk_cli.client.pool import Pool
@@ -28,6 +28,7 @@ from jk_cli.transport.base import Target
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+    from jk_cli.client.call import Options
     from jk_cli.guest.protocol import Limits
 
 MAX_CODE_CHARS = 4_000_000
@@ -202,7 +203,7 @@ class Client:
         entries = {entry.id: entry for entry in journal.entries()}
         unfinished = [run_id for run_id in entries if entries[run_id].status in UNFINISHED]
         time_to_look = call.deadline.within(3)
-        look = Options(timeout=0.3, max_output=settings.output_cap() or 1)
+        look: Options = {"timeout": 0.3, "max_output": settings.output_cap() or 1}
         for run_id in reversed(unfinished):  # They may have ended while no jk was running.
             if not time_to_look.left:
                 entries[run_id]["status"] = "unknown"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
+import zlib
 from functools import lru_cache
 from typing import Any
 
@@ -13,26 +13,34 @@ from jk_cli.errors import InvalidRequest
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest")
 
 
-def _read(folder: str, prefix: str) -> dict[str, str]:
-    texts = {}
+def _read(folder: str, prefix: str) -> dict[str, bytes]:
+    files = {}
     for name in sorted(os.listdir(folder)):
         if name.endswith(".py"):
-            with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                texts[prefix + name[:-3]] = file.read().decode()
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                files[prefix + name[:-3]] = file.read()
         elif name.isalpha():
-            texts.update(_read(os.path.join(folder, name), f"{prefix}{name}."))
-    return texts
+            files.update(_read(f"{folder}/{name}", f"{prefix}{name}."))
+    return files
 
 
 @lru_cache(maxsize=None)
+def _files() -> dict[str, bytes]:
+    return _read(_FOLDER, "")
+
+
 def sources() -> dict[str, str]:
     """Each module's text, by a name such as `run.cells`."""
-    return _read(_FOLDER, "")
+    return {name: text.decode() for name, text in _files().items()}
 
 
 @lru_cache(maxsize=None)
 def package() -> str:
-    return "_jk_" + hashlib.sha256("".join(sources().values()).encode()).hexdigest()[:10]
+    """Every call needs this, and a checksum is several times quicker than a hash."""
+    checksum = size = 0
+    for text in _files().values():
+        checksum, size = zlib.crc32(text, checksum), size + len(text)
+    return f"_jk_{checksum:08x}{size % 256:02x}"
 
 
 def trial_arguments() -> dict[str, Any]:
