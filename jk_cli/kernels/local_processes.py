@@ -10,7 +10,7 @@ import psutil
 
 from jk_cli import storage
 from jk_cli.transport import connection, process_table
-from jk_cli.transport.diagnosis import listens, started_with
+from jk_cli.transport.diagnosis import is_kernel, started_with
 
 
 def _file_among(paths: Collection[str], process: psutil.Process) -> str | None:
@@ -24,7 +24,7 @@ def facts_of(paths: Collection[str]) -> dict[str, tuple[list[str], str]]:
 
     def facts(process: psutil.Process) -> tuple[str, tuple[list[str], str]] | None:
         path = _file_among(paths, process)
-        if path and listens(process, connection.load(path)):
+        if path and is_kernel(process, connection.load(path)):
             return path, (process.cmdline(), process.cwd())
         return None
 

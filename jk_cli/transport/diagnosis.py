@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 import socket
+import sys
 from typing import NamedTuple
 
 import psutil
@@ -18,13 +18,23 @@ from jk_cli.errors import (
 from jk_cli.transport import connection, process_table
 from jk_cli.transport.connection import REFUSAL_SECONDS, Connection
 
+_FRONT_END_WORDS = {"jk", "jk.exe", "jk_cli", "--existing"}
+_KERNEL_WORDS = {"ipykernel", "ipykernel_launcher", "spyder_kernels.console"}
+
 
 class Owner(NamedTuple):
     process: psutil.Process
     connection: Connection
 
 
-def listens(process: psutil.Process, info: Connection) -> bool:
+def is_kernel(process: psutil.Process, info: Connection) -> bool:
+    """For a process that names the connection file, as front ends and wrappers do too."""
+    words = [os.path.basename(word).lower() for word in process.cmdline()]
+    if _FRONT_END_WORDS.intersection(words):
+        return False
+    # No signal is sent there, so a wrapper will do. It spares a call that Wine never returns from.
+    if sys.platform == "win32" and _KERNEL_WORDS.intersection(words):
+        return True
     if info["transport"] == "ipc":
         path = f"{info['ip']}-{info['shell_port']}"
         return any(str(each.laddr) == path for each in process.net_connections("unix"))
@@ -53,7 +63,7 @@ def find_owner(info: Connection) -> Owner | None:
 
     def as_owner(process: psutil.Process) -> Owner | None:
         owner = _started_for(process, info)
-        return owner if owner and listens(process, info) else None
+        return owner if owner and is_kernel(process, info) else None
 
     return next(iter(process_table.search(as_owner)), None) if connection.is_local(info) else None
 
@@ -66,11 +76,7 @@ def find_interrupt_events(info: Connection) -> list[tuple[int, int]]:
 
     def event_of(process: psutil.Process) -> tuple[int, int] | None:
         owner = _started_for(process, info)
-        if not owner or owner.connection.get("key") != info["key"]:
-            return None
-        # A front end names the file too, but otherwise: after `--existing`, or after jk's `-f`.
-        words = " ".join(process.cmdline())
-        if not re.search("ipykernel|spyder_kernels", words) and not listens(process, info):
+        if not (owner and owner.connection.get("key") == info["key"] and is_kernel(process, info)):
             return None
         return process.pid, int(process.environ()["JPY_INTERRUPT_EVENT"])
 
