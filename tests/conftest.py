@@ -1,6 +1,8 @@
+import asyncio
 import os
 import shutil
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,6 +17,9 @@ from support.tiers import is_quick
 
 # A background job starts with Ctrl+C ignored, and its children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+if sys.platform == "win32":  # The default loop needs a second thread to serve ZeroMQ.
+    asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

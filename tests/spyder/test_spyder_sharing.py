@@ -174,3 +174,22 @@ def test_a_clash_with_another_plugin_is_explained(spyder):
     spyder.wait(boxes, lambda texts: not texts)
     spyder.focus("shell()._control")
     assert "shell_port" in spyder.copy_with("ctrl+alt+j")[0]
+
+
+@pytest.mark.parametrize("binding", ["pyqt5", "pyqt6"])
+def test_a_character_typed_with_altgr_is_typed(spyder):
+    """Windows reports AltGr+C as Ctrl+Alt+C with a text. X does not, so the event is made up."""
+    spyder.start()
+    spyder.ask(
+        "held = QtCore.Qt.ControlModifier | QtCore.Qt.AltModifier\n"
+        "def press(key, text):\n"
+        "    event = QtGui.QKeyEvent(QtCore.QEvent.KeyPress, key, held, text)\n"
+        "    QtWidgets.QApplication.sendEvent(QtWidgets.QApplication.focusWidget(), event)"
+    )
+    for widget in ("editor.get_current_editor()", "shell()._control"):
+        spyder.focus(widget)
+        spyder.ask("messages.clear(); press(QtCore.Qt.Key_C, 'ć'); press(QtCore.Qt.Key_K, 'ł')")
+        assert "ćł" in spyder.ask("w.toPlainText()")
+        assert spyder.ask("messages") == []
+        spyder.ask("press(QtCore.Qt.Key_C, 'c')")  # A layout that has nothing on that key.
+        assert spyder.ask("messages")[0].startswith("Copied the file's path")
