@@ -53,17 +53,15 @@ class GuestLink(QObject):
         if reply["content"]["status"] == "aborted":  # It was queued behind a cell that failed.
             self.install()
             return
-        # Until the guest is known to be there, the kernel would complain in the user's console.
-        greeting = {"jk": guest_source.package()}
-        self._send(self._client.control_channel, "kernel_info_request", greeting, self._on_hello)
-
-    def _on_hello(self, reply: Message) -> None:
-        self._installed = reply["content"].get("kind") == "hello"
+        # Not by a hello: the console would take the answer for its own, and fail on it.
+        content = reply["content"]
+        was_tried = "jk" in (content.get("user_expressions") or {})
+        self._installed = was_tried and guest_source.install_failure(content) is None
         self.sig_answered.emit(reply["header"]["session"])
 
     def ask(self, request: Request, on_reply: Callable[[Any], None]) -> None:
         """The guest answers these whatever the kernel is running."""
-        if self._installed:
+        if self._installed:  # Otherwise the kernel would complain in the user's console.
             self._send(
                 self._client.control_channel,
                 f"{guest_source.package()}_request",

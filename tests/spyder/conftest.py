@@ -19,6 +19,7 @@ def spyder(request, home, binding, monkeypatch):
         yield app
         errors = app.ask("errors") if app.is_running() else []
         assert not [error for error in errors if "spyder_jk" in error]
+        assert not [error for error in errors if "_handle_kernel_info_reply" in error]
         assert "/spyder_jk/" not in app.log(), app.log()
     finally:
         app.end()
