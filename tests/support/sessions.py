@@ -18,10 +18,10 @@ from support.shell import eventually, jk, process_environment, start_jk
 
 
 def kill_tree(pid):
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         parent = psutil.Process(pid)
         for process in [*parent.children(recursive=True), parent]:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 process.kill()
 
 

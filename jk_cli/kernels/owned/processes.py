@@ -99,21 +99,21 @@ def _ask_to_exit(folder: str, pid: int) -> None:
 
 
 def end(folder: str, pid: int | None, started: float | None) -> None:
-    victims = []
+    victims = []  # psutil raises more than its own errors for a process that is ending.
     if pid and is_running(folder, pid, started):
-        with suppress(psutil.Error):
+        with suppress(Exception):
             kernel = psutil.Process(pid)
             victims = [kernel, *(process_table.ask(lambda: kernel.children(recursive=True)) or [])]
         _ask_to_exit(folder, pid)
     victims = [process for process in {*victims, *of_kernel(folder)} if process.pid != os.getpid()]
     for process in victims:
-        with suppress(psutil.Error):
+        with suppress(Exception):
             process.kill()  # psutil checks that the pid still means this process.
     deadline = Deadline(5)
     while any(start_time(process.pid) for process in victims) and deadline.left:
         time.sleep(0.005)
     for process in victims:
-        with suppress(psutil.Error):
+        with suppress(Exception):
             if process.ppid() == os.getpid():
                 process.wait(deadline.left)  # It looks ended before its last thread has gone.
 
