@@ -17,7 +17,7 @@ from filelock import FileLock
 from jk_cli.kernels import share
 from jk_cli.render import command_line
 from jk_cli.transport.zeromq import FileTarget
-from support.environments import REAL_ENVIRONMENT, ROOT, need_program
+from support.environments import REAL_ENVIRONMENT, ROOT, need_program, need_x86
 from support.shell import JK, process_environment
 
 pytestmark = pytest.mark.full
@@ -34,6 +34,7 @@ CODE = 'city = "Zürich\'s $5 \\"100%\\" `né`!\\\\"\nassert len(city) == 25\n'
 
 
 def powershell():
+    need_x86()
     folder = ROOT / ".envs" / "powershell"
     with FileLock(f"{folder}.lock"):
         if not (folder / "bin" / "pwsh").exists():

@@ -1,6 +1,7 @@
 """Python environments for the kernels under test. They are built once, in `.envs/`."""
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,12 @@ def need(found, what):
     if not found:
         (pytest.fail if REAL_ENVIRONMENT.get("CI") else pytest.skip)(f"needs {what}")
     return found
+
+
+def need_x86():
+    """No installation can mend this, so it is a skip in CI too."""
+    if platform.machine() != "x86_64":
+        pytest.skip("needs an x86-64 machine")
 
 
 def need_program(name):
