@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 # Before any test replaces HOME, so that installers find their caches.
 REAL_ENVIRONMENT = dict(os.environ)
 
+_THIS_PYTHON = Path(sys.executable).resolve()
 _SCIENCE = ["numpy", "pandas", "matplotlib", "tqdm"]
 _TABLES = ["polars", "pyarrow", "scipy", "xarray"]
 _ZOO = [
@@ -66,7 +67,7 @@ def uv(*arguments):
     assert done.returncode == 0, done.stderr
 
 
-def build(name, requirements, python=sys.executable):
+def build(name, requirements, python=_THIS_PYTHON):
     """The interpreter of an environment with these requirements, given as to `pip install`."""
     folder = ROOT / ".envs" / name
     interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
