@@ -12,7 +12,7 @@ from jk_cli import storage
 from jk_cli.client.result import Record, Result
 from jk_cli.errors import InvalidRequest
 from jk_cli.guest.json_form import NoJsonForm, decode
-from jk_cli.render.terminal_text import LineCleaner, clean, strip_escapes
+from jk_cli.guest.terminal_text import LineCleaner, clean, strip_escapes
 from jk_cli.render.transcript import (
     IMAGE_SUFFIXES,
     Block,
