@@ -135,6 +135,39 @@ def test_a_proxy_is_used_except_for_this_machine(remote, relay, monkeypatch):
     assert all(base64.b64encode(b"me:p@ss") in request for request in relay.requests)
 
 
+@pytest.mark.parametrize("variable", ["JUPYTER_TOKEN", "JUPYTERHUB_API_TOKEN"])
+def test_the_environments_token_goes_only_where_the_user_said(remote, relay, monkeypatch, variable):
+    """The relay is the proxy and answers for every name, so nothing leaves this machine."""
+    monkeypatch.delenv("JUPYTER_TOKEN")
+    monkeypatch.setenv(variable, TOKEN)
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{relay.port}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    heard = []
+    relay.answer = lambda request: heard.append(request) or response(403, body="{}")
+
+    def gets_the_token(url):
+        heard.clear()
+        errors = [error_of(url, remote.id), error_of(url, remote.notebook)]
+        with pytest.raises(jk_cli.WrongKey):
+            jk_cli.list_kernels(server=url)
+        (sent,) = {TOKEN.encode() in request for request in heard}
+        assert ["JK_SERVERS" in error for error in errors] == [not sent] * 2
+        return sent
+
+    assert gets_the_token(relay.url)
+    assert not gets_the_token("http://hub.test/user/ada/")
+    monkeypatch.setenv("JK_SERVERS", "nonsense, http://[ http://HUB.test:80/user/ada")
+    assert gets_the_token("http://hub.test/user/ada/lab/tree/a.ipynb")
+    for url in (
+        "http://hub.test/user/adam/",
+        "http://hub.test/user/ada/%2e%2e/eve/",
+        "http://hub.test:81/user/ada/",
+        "http://localhost.hub.test/user/ada/",
+    ):
+        assert not gets_the_token(url), url
+
+
 def test_a_busy_kernel_that_has_never_had_a_client(remote):
     kernel_id = remote.server.api("POST", "kernels", {})["id"]
     user = Session(remote.server.runtime / f"kernel-{kernel_id}.json")

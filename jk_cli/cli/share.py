@@ -14,8 +14,9 @@ from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
 
 TOKEN_NOTE = (
-    "jk reads the server's token from JUPYTER_TOKEN, or a hub's from JUPYTERHUB_API_TOKEN. If it "
-    "is not set, ask me to set it; do not look for it."
+    "jk reads the server's token from JUPYTER_TOKEN, or a hub's from JUPYTERHUB_API_TOKEN, and "
+    "sends it to another machine only if the address is in JK_SERVERS. If one is missing, ask me "
+    "to set it; do not look for the token."
 )
 
 

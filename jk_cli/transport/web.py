@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import http.client
+import ipaddress
 import json
 import os
 import ssl
@@ -30,6 +31,33 @@ class Refused(KernelUnreachable):
         self.status = status
 
 
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def _place(url: str) -> list[object]:
+    """The scheme, host and port, then each step of the path as a server would read it."""
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    steps = unquote(parts.path).replace("\\", "/").split("/")
+    return [parts.scheme, (parts.hostname or "").encode("idna"), port, *filter(None, steps)]
+
+
+def _may_have_the_token(url: str) -> bool:
+    """A command can name any URL, so only the environment says where its token belongs."""
+    if _is_loopback(urlsplit(url).hostname or ""):
+        return True
+    place = _place(url)
+    for named in settings.text("JK_SERVERS").replace(",", " ").split():
+        with suppress(ValueError):
+            # With the path, since on a hub the next folder is another person's server.
+            if place[: len(base := _place(named))] == base and ".." not in place:
+                return True
+    return False
+
+
 class Server:
     """`url` is the base URL. It never holds the token."""
 
@@ -40,6 +68,9 @@ class Server:
             variables.reverse()
         tokens = {"the URL": token_in_url, **{name: settings.text(name) for name in variables}}
         self._source = next((source for source in tokens if tokens[source].strip()), None)
+        self._withheld = None
+        if self._source in variables and not _may_have_the_token(url):
+            self._withheld, self._source = self._source, None
         self._token = tokens[self._source].strip() if self._source else ""
         if not (self._token.isascii() and self._token.isprintable()):
             raise InvalidRequest(f"The token in {self._source} is not plain text. Copy it again.")
@@ -93,6 +124,8 @@ class Server:
         status = response.status
         if status == 204 or (status < 300 and document is not None):
             return document
+        if self._withheld and 300 <= status < 400:  # To a login page.
+            raise self._explain_token()
         if 300 <= status < 400:
             raise self._explain_redirect(response.getheader("Location", ""))
         if status in (424, 502, 503, 504):
@@ -120,6 +153,12 @@ class Server:
         return line[:200]
 
     def _explain_token(self) -> WrongKey:
+        if self._withheld:
+            return WrongKey(
+                f"The server at {self.url} needs a token. jk sends the one in {self._withheld} "
+                "only to this machine and to the servers in JK_SERVERS. If this server is the "
+                "user's, ask them to add its address there. Do not set it yourself."
+            )
         cause = f"rejects the token in {self._source}" if self._source else "needs a token"
         return WrongKey(
             f"The server at {self.url} {cause}. Ask the user to set JUPYTER_TOKEN to the one that "

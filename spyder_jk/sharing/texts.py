@@ -39,7 +39,8 @@ def _server_info(client: Any, with_key: bool) -> str:
     if with_key:
         lines += [
             f"JUPYTER_TOKEN={client.jupyter_api.manager.api_token}",
-            "Set this in the agent's environment. Whoever has it can run code as you.",
+            f"JK_SERVERS={client.jupyter_api.server_url}",
+            "Set these in the agent's environment. Whoever has the token can run code as you.",
         ]
     return "\n".join(lines) + "\n"
 
