@@ -19,8 +19,8 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "api": "connect execute eval_expression try_code undo wait get_variable list_variables "
-    "get_context describe get_history get_plots export get_log kernel_status kernel_is_ready "
-    "interrupt_kernel execute_with_retry Client Result Cancelled",
+    "get_context describe get_history profile get_plots export get_log kernel_status "
+    "kernel_is_ready interrupt_kernel execute_with_retry Client Result Cancelled",
     "errors": "KernelClientError InvalidRequest ConnectionFileError KernelNotFound "
     "AmbiguousKernel KernelDead KernelUnreachable WrongKey Sandboxed ConnectionLost "
     "UnsupportedKernel GuestFault UnknownRun KernelStartError StorageError MissingExtra",

@@ -174,7 +174,7 @@ def test_plots_gives_shown_and_open_figures(session, client):
     session.run("%matplotlib inline\nimport matplotlib.pyplot as plt; plt.plot([1, 2]);")
     session.run("%matplotlib agg\nfigure = plt.figure(figsize=(2, 2))")
     result = client.get_plots()
-    assert [output.text for output in result.outputs] == ["shown earlier", "open figure 1"]
+    assert [output.text for output in result.outputs] == ["drawn by cell 1", "open figure 1"]
     assert all(Path(image).read_bytes().startswith(b"\x89PNG") for image in result.images)
     assert session.value("plt.get_fignums(), figure.get_size_inches().tolist()") == ([1], [2, 2])
 

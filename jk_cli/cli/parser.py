@@ -52,6 +52,15 @@ CODE_SOURCES = (
 )
 CODE = (option("code", nargs="?", metavar="CODE", help="the code"), *CODE_SOURCES)
 NAME = option("variable", metavar="NAME", help="a variable, with attributes and literal subscripts")
+FRAME = (
+    flag("--error", "work in the user's innermost frame of their last error"),
+    option(
+        "--frame",
+        metavar="F",
+        help="a function's name or a frame's number, of the paused or running cell; with --error, "
+        "of the last error",
+    ),
+)
 
 GROUPS: dict[str, dict[str, Command]] = {
     "Share": {
@@ -81,23 +90,37 @@ GROUPS: dict[str, dict[str, Command]] = {
         "vars": Command(
             "session",
             "one line for each variable, with credentials masked",
-            "jk vars --repr-length 200",
+            "jk vars --repr-length 200\njk vars --memory\njk vars --error",
+            flag("--memory", "largest first, by the memory that each keeps alive"),
             flag("--include-private", "also names that start with an underscore"),
             option("--repr-length", metavar="N", default=80, help="longest preview (default 80)"),
+            *FRAME,
         ),
-        "get": Command("session", "a variable's value", "jk get \"cfg.paths['raw']\" --json", NAME),
+        "get": Command(
+            "session", "a variable's value", "jk get \"cfg.paths['raw']\" --json", NAME, *FRAME
+        ),
         "describe": Command(
             "session",
             "a table's columns, an array's statistics, a function's source",
             "jk describe df",
             NAME,
+            *FRAME,
         ),
         "history": Command(
             "session",
             "recent cells, the user's and the agent's",
-            "jk history -n 5\njk history --error",
+            "jk history -n 5\njk history --cell last\njk history --error",
             option("-n", metavar="N", default=20, help="how many cells (default 20)"),
             flag("--error", "the user's last traceback, with the failing frame's variables"),
+            option(
+                "--cell", metavar="N|last", help="one cell: the source that ran, and its output"
+            ),
+        ),
+        "profile": Command(
+            "session",
+            "where the running cell spends its time",
+            "jk profile --seconds 5",
+            option("--seconds", metavar="S", default=2, help="how long to sample (default 2)"),
         ),
         "plots": Command("session", "open and recent figures, as image files", "jk plots"),
         "log": Command(
@@ -126,12 +149,14 @@ GROUPS: dict[str, dict[str, Command]] = {
             "jk eval \"df.groupby('site').size()\"",
             option("code", nargs="?", metavar="EXPR", help="one Python expression"),
             *CODE_SOURCES,
+            *FRAME,
         ),
         "try": Command(
             "session",
             "run code on a copy of memory; files, databases and the network are NOT protected",
             'jk try "clean(df, inplace=True); df.shape"',
             *CODE,
+            *FRAME,
         ),
         "undo": Command(
             "session",
@@ -156,11 +181,13 @@ GROUPS: dict[str, dict[str, Command]] = {
         ),
         "export": Command(
             "session",
-            "write an object to a csv, parquet, json, npy, png or svg file here",
+            "write an object to a csv, parquet, json, npy, html, png, svg or pdf file here",
             "jk export df data.parquet",
             NAME,
             option("path", metavar="FILE", help="its extension chooses the format"),
             flag("--force", "overwrite the file"),
+            option("--dpi", metavar="N", help="a figure's dots per inch"),
+            *FRAME,
         ),
         "demo": Command(
             "demo", "a short tour, on a temporary kernel unless you name one", "jk demo"

@@ -40,6 +40,10 @@ def _call(args: Namespace, method: Callable[..., Result], *values: Any, **more: 
     return code
 
 
+def _frame(args: Namespace) -> dict[str, Any]:
+    return {"error": args.error, "frame": args.frame}
+
+
 def _code(args: Namespace) -> str:
     if (args.code is not None) + (args.file is not None) + args.stdin != 1:
         word = "EXPR" if args.command == "eval" else "CODE"
@@ -72,11 +76,11 @@ def run_exec(args: Namespace) -> int:
 
 
 def run_eval(args: Namespace) -> int:
-    return _call(args, Client.eval_expression, _code(args))
+    return _call(args, Client.eval_expression, _code(args), **_frame(args))
 
 
 def run_try(args: Namespace) -> int:
-    return _call(args, Client.try_code, _code(args))
+    return _call(args, Client.try_code, _code(args), **_frame(args))
 
 
 def run_undo(args: Namespace) -> int:
@@ -88,12 +92,12 @@ def run_wait(args: Namespace) -> int:
 
 
 def run_get(args: Namespace) -> int:
-    return _call(args, Client.get_variable, args.variable)
+    return _call(args, Client.get_variable, args.variable, **_frame(args))
 
 
 def run_vars(args: Namespace) -> int:
-    private, length = args.include_private, args.repr_length
-    return _call(args, Client.list_variables, include_private=private, repr_length=length)
+    listing = {"include_private": args.include_private, "repr_length": args.repr_length}
+    return _call(args, Client.list_variables, memory=args.memory, **listing, **_frame(args))
 
 
 def run_context(args: Namespace) -> int:
@@ -101,11 +105,15 @@ def run_context(args: Namespace) -> int:
 
 
 def run_describe(args: Namespace) -> int:
-    return _call(args, Client.describe, args.variable)
+    return _call(args, Client.describe, args.variable, **_frame(args))
 
 
 def run_history(args: Namespace) -> int:
-    return _call(args, Client.get_history, args.n, error=args.error)
+    return _call(args, Client.get_history, args.n, error=args.error, cell=args.cell)
+
+
+def run_profile(args: Namespace) -> int:
+    return _call(args, Client.profile, args.seconds)
 
 
 def run_plots(args: Namespace) -> int:
@@ -113,7 +121,8 @@ def run_plots(args: Namespace) -> int:
 
 
 def run_export(args: Namespace) -> int:
-    return _call(args, Client.export, args.variable, args.path, force=args.force)
+    options = {"force": args.force, "dpi": args.dpi, **_frame(args)}
+    return _call(args, Client.export, args.variable, args.path, **options)
 
 
 def run_log(args: Namespace) -> int:

@@ -29,8 +29,11 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from jk_cli.client.call import Options
-    from jk_cli.guest.protocol import Limits
+    from jk_cli.guest.protocol import Limits, Where
 
+Frame = str | int | None
+
+MAX_PROFILE_SECONDS = 45
 MAX_CODE_CHARS = 4_000_000
 # Of the time that a snapshot may take for an `exec`.
 EVALS_SHARE = 0.05
@@ -57,6 +60,11 @@ def _snapshot_budget(share: float) -> Limits:
     given = settings.text("JK_UNDO_MB")
     size = settings.count(given, "JK_UNDO_MB") * 1e6 if given else None
     return {"seconds": seconds * share, "bytes": size}
+
+
+def _where(error: bool, frame: str | int | None) -> Where | None:
+    wanted = None if frame is None else str(frame)
+    return {"error": error, "frame": wanted} if error or wanted is not None else None
 
 
 def _checked_id(run_id: str) -> str:
@@ -116,15 +124,28 @@ class Client:
         args = {"code": code, "silent": silent, "store_history": store_history}
         return self._run("exec", {**args, "budget": _snapshot_budget(1)}, options, detach)
 
-    def eval_expression(self, expression: str, **options: Unpack[Options]) -> Result:
-        """Evaluate one expression, leaving no trace in the session's history."""
-        return self._run(
-            "eval", {"code": expression, "budget": _snapshot_budget(EVALS_SHARE)}, options
-        )
+    def eval_expression(
+        self,
+        expression: str,
+        *,
+        error: bool = False,
+        frame: Frame = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Evaluate one expression, leaving no trace in the session's history.
 
-    def try_code(self, code: str, **options: Unpack[Options]) -> Result:
+        Here and in the reads, `error` chooses the user's innermost frame of their last error.
+        `frame` chooses one by name or number: of that error, or else of the paused or running cell.
+        """
+        args = {"code": expression, "budget": _snapshot_budget(EVALS_SHARE)}
+        return self._run("eval", {**args, "where": _where(error, frame)}, options)
+
+    def try_code(
+        self, code: str, *, error: bool = False, frame: Frame = None, **options: Unpack[Options]
+    ) -> Result:
         """Run code on a copy of the session's memory. Files and the network are not copied."""
-        return self._run("try", {"code": code, **guest_source.trial_arguments()}, options)
+        args = {"code": code, "where": _where(error, frame), **guest_source.trial_arguments()}
+        return self._run("try", args, options)
 
     def undo(
         self,
@@ -150,33 +171,69 @@ class Client:
         dispatch.collect(self._pool, call)
         return call.finish()
 
-    def get_variable(self, name: str, **options: Unpack[Options]) -> Result:
+    def get_variable(
+        self, name: str, *, error: bool = False, frame: Frame = None, **options: Unpack[Options]
+    ) -> Result:
         """A variable's value. `name` may have attributes and literal subscripts."""
-        return self._read("get", {"name": _checked(name)}, options)
+        return self._read("get", {"name": _checked(name), "where": _where(error, frame)}, options)
 
     def list_variables(
-        self, *, include_private: bool = False, repr_length: int = 80, **options: Unpack[Options]
+        self,
+        *,
+        include_private: bool = False,
+        repr_length: int = 80,
+        memory: bool = False,
+        error: bool = False,
+        frame: Frame = None,
+        **options: Unpack[Options],
     ) -> Result:
-        """One summary for each variable, in `result_python`."""
+        """One summary for each variable, in `result_python`. Or the `memory` that each holds."""
+        if memory:
+            return self._read("memory", {"where": _where(error, frame)}, options)
         length = settings.count(repr_length, "The repr length", minimum=1)
         args = {"include_private": include_private, "repr_length": length}
-        return self._read("vars", args, options)
+        return self._read("vars", {**args, "where": _where(error, frame)}, options)
 
     def get_context(self, **options: Unpack[Options]) -> Result:
         """The whole session at a glance."""
         return self._read("context", {}, options)
 
-    def describe(self, name: str, **options: Unpack[Options]) -> Result:
+    def describe(
+        self, name: str, *, error: bool = False, frame: Frame = None, **options: Unpack[Options]
+    ) -> Result:
         """A closer look at a table, array, function, class or other object."""
-        return self._read("describe", {"name": _checked(name)}, options)
+        args = {"name": _checked(name), "where": _where(error, frame)}
+        return self._read("describe", args, options)
 
     def get_history(
-        self, n: int = 20, *, error: bool = False, **options: Unpack[Options]
+        self,
+        n: int = 20,
+        *,
+        error: bool = False,
+        cell: int | str | None = None,
+        **options: Unpack[Options],
     ) -> Result:
-        """The last `n` cells, or the user's last error with its frame's variables."""
+        """The last `n` cells; or the user's last error; or one `cell` in full, such as `"last"`."""
+        if error and cell is not None:
+            raise InvalidRequest("Give --error or --cell, not both. A cell comes with its error.")
         if error:
             return self._read("error", {}, options)
+        if cell is not None:
+            what = "The cell, unless it is `last`,"
+            number = None if cell == "last" else settings.count(cell, what, minimum=1)
+            return self._read("cell", {"number": number}, options)
         return self._read("history", {"count": settings.count(n, "-n", minimum=1)}, options)
+
+    def profile(self, seconds: float = 2, **options: Unpack[Options]) -> Result:
+        """Sample the running cell, and say on which of the user's lines it spends its time."""
+        from jk_cli.client.profiling import profile
+
+        length = settings.seconds(seconds, "--seconds")
+        if length > MAX_PROFILE_SECONDS:
+            raise InvalidRequest(f"--seconds can be {MAX_PROFILE_SECONDS} at most.")
+        call = Call("profile", self.target, options)
+        profile(self._pool, call, length)
+        return call.finish()
 
     def get_plots(self, **options: Unpack[Options]) -> Result:
         """The open figures and those shown lately, as files listed in `images`."""
@@ -188,13 +245,17 @@ class Client:
         file: str | os.PathLike[str],
         *,
         force: bool = False,
+        dpi: int | None = None,
+        error: bool = False,
+        frame: Frame = None,
         **options: Unpack[Options],
     ) -> Result:
         """Write an object to a file on this machine, in the format of its extension."""
         from jk_cli.client.export_file import export
 
         call = Call("export", self.target, options)
-        export(self._pool, call, _checked(name), os.fspath(file), force)
+        args = {"name": _checked(name), "dpi": dpi, "where": _where(error, frame)}
+        export(self._pool, call, args, os.fspath(file), force)
         return call.finish()
 
     def get_log(self, **options: Unpack[Options]) -> Result:

@@ -52,23 +52,39 @@ class GuestRun:
             self._call.operation,
         )
         lease, is_read = LEASE_SECONDS, not operation.runs_code
+        # A frame of the running cell will be gone by the time that the kernel is free.
+        cannot_wait = bool(args.get("where") and not args["where"]["error"])
+        must_be_free = not (is_read or operation.runs_when_paused)
         while deadline.left:
+            channel, clock = "shell", conversation.free_at[1]
             if time.monotonic() - conversation.free_at[0] > RECENTLY_FREE_SECONDS:
-                found = handshake.greet(conversation, deadline, until_free=not is_read)
-                if found == "busy" and is_read and conversation.guest:
+                found = handshake.greet(conversation, deadline, until_free=must_be_free)
+                guest = conversation.guest
+                if found == "busy" and is_read and guest:
                     self._run.phase, self._void_at = "sent", None
                     self.follow(deadline, self._request(args, expires=None))
                     return
-                if found == "busy" and is_read:
-                    found = handshake.greet(conversation, deadline, until_free=True)
-                if found != "free":
+                if (
+                    found == "busy"
+                    and guest
+                    and not must_be_free
+                    and (guest["paused"] or cannot_wait)
+                ):
+                    channel, clock = "control", guest["clock"]
+                elif found != "free":
+                    if not must_be_free and (found == "busy" or not is_read):
+                        # The cell may yet stop in a debugger, which only the guest can tell.
+                        moment = deadline.within(LEASE_SECONDS) if guest else deadline
+                        handshake.greet(conversation, moment, until_free=True)
                     continue
-                if not conversation.guest:
+                elif not conversation.guest:
                     handshake.install_guest(conversation, deadline)
                     continue
-            request = self._request(args, conversation.free_at[1] + min(lease, deadline.left))
+                else:
+                    clock = conversation.free_at[1]
+            request = self._request(args, clock + min(lease, deadline.left))
             self._run.phase, self._void_at = "sent", time.monotonic() + lease
-            conversation.send_to_guest("shell", request, self._run.id)
+            conversation.send_to_guest(channel, request, self._run.id)
             # The guest ends a trial itself at the timeout, and tells us.
             grace = 2 if operation.runs_code and operation.ends_with_caller else 0
             self.follow(

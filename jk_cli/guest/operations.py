@@ -15,6 +15,7 @@ class Operation:
         handler: str = "",
         *,
         runs_code: bool = False,
+        runs_when_paused: bool = False,
         changes_session: bool = False,
         can_be_awaited: bool = False,
         journalled: bool = False,
@@ -28,6 +29,8 @@ class Operation:
         self.handler = handler
         # It needs the main thread, so it waits for the user's cell. The others are reads.
         self.runs_code = runs_code
+        # A debugger's prompt will do in place of a free kernel.
+        self.runs_when_paused = runs_when_paused
         self.changes_session = changes_session
         # It goes on after a timeout, and `jk wait` can collect it.
         self.can_be_awaited = can_be_awaited
@@ -41,11 +44,14 @@ class Operation:
         self.command = command or name
 
 
-def _changing(name: str, handler: str, works_without_guest: bool = False) -> Operation:
+def _changing(
+    name: str, handler: str, works_without_guest: bool = False, runs_when_paused: bool = False
+) -> Operation:
     return Operation(
         name,
         handler,
         runs_code=True,
+        runs_when_paused=runs_when_paused,
         changes_session=True,
         can_be_awaited=True,
         journalled=True,
@@ -57,23 +63,27 @@ OPERATIONS = {
     operation.name: operation
     for operation in (
         _changing("exec", "run.cells:execute", works_without_guest=True),
-        _changing("eval", "run.cells:evaluate"),
+        _changing("eval", "run.cells:evaluate", runs_when_paused=True),
         _changing("bash", "run.processes:run_bash"),
         _changing("undo", "snapshot.undo:undo"),
         Operation(
             "try",
             "trial.supervisor:try_code",
             runs_code=True,
+            runs_when_paused=True,
             journalled=True,
             ends_with_caller=True,
         ),
         Operation("get", "inspect.reads:get", can_be_awaited=True),
-        Operation("plots", "inspect.reads:plots", can_be_awaited=True),
+        Operation("plots", "console.history:plots", can_be_awaited=True),
         Operation("vars", "inspect.reads:variables", keeps="first"),
+        Operation("memory", "inspect.reads:memory", command="vars --memory"),
+        Operation("profile", "console.profile:profile"),
         Operation("context", "inspect.reads:context"),
         Operation("describe", "inspect.reads:describe"),
-        Operation("history", "inspect.reads:history", keeps="last"),
-        Operation("error", "inspect.reads:last_error", command="history --error"),
+        Operation("history", "console.history:history", keeps="last"),
+        Operation("cell", "console.history:one_cell", command="history --cell"),
+        Operation("error", "console.history:last_error", command="history --error"),
         Operation("export", "export.transfer:export", ends_with_caller=True),
         Operation("wait", can_be_awaited=True),
         Operation("log", keeps="last"),

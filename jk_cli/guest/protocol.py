@@ -15,7 +15,7 @@ Facts = Dict[str, Any]
 
 
 class Start(TypedDict):
-    """On the shell channel. On control, it starts a read beside the running cell."""
+    """On the shell channel. On control, it starts beside the running or paused cell."""
 
     action: Literal["start"]
     id: str
@@ -33,6 +33,15 @@ class Limits(TypedDict):
 
     seconds: float
     bytes: float | None
+
+
+class Where(TypedDict):
+    """An argument of the operations that can work in a frame."""
+
+    # Of the user's last error, and not of the paused or running cell.
+    error: bool
+    # A function's name, or a frame's number. None means the user's innermost frame.
+    frame: str | None
 
 
 class Poll(TypedDict):
@@ -108,6 +117,8 @@ class Hello(TypedDict):
     kind: Literal["hello"]
     clock: float
     busy: bool
+    # At a debugger's prompt.
+    paused: bool
     pid: int
     host: str
     # The guest's recent faults, if the caller asked for them.

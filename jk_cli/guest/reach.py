@@ -63,6 +63,11 @@ def lineage(cls: type) -> list[tuple[str, str]]:
     return [(module_of(base), class_attribute(base, "__name__")) for base in bases]
 
 
+def belongs_to_the_kernel(cls: type) -> bool:
+    bases = lineage(cls)
+    return bases[0][0].partition(".")[0] in _KERNEL or not _HUBS.isdisjoint(bases)
+
+
 def is_own_class(cls: type) -> bool:
     module = module_of(cls)
     if module in sys.modules:
@@ -222,7 +227,15 @@ class Reach:
     After `seconds` it stops searching, and `is_complete` is false.
     """
 
-    def __init__(self, shell: Any, code: str, seconds: float = math.inf) -> None:
+    def __init__(
+        self,
+        shell: Any,
+        code: str,
+        seconds: float = math.inf,
+        borrowed: dict[str, Any] | None = None,
+    ) -> None:
+        # What it uses of a frame's variables, under labels such as `x (in fit)`.
+        self.borrowed = borrowed or {}
         # The names in the session's namespace that the code may read, and so change in place.
         self.names: set[str] = set()
         # Those that it may bind or delete, whether they exist yet or not.
@@ -241,6 +254,7 @@ class Reach:
         self._variable_by_id: dict[int, str] = {}
         self._by_type: dict[int, list[Any]] = {}
         self._followers: dict[int, Callable[[Any], Iterable[Any]] | None] = {}
+        self._pending.extend((label, [value]) for label, value in self.borrowed.items())
         self._start(code)
         self._finish()
 
@@ -394,8 +408,7 @@ class Reach:
             return _follow_array
         if ("weakref", "ReferenceType") in bases or ("builtins", "weakref") in bases:
             return lambda reference: ()
-        is_kernels = bases[0][0].partition(".")[0] in _KERNEL or _HUBS.intersection(bases)
-        if is_kernels or cls is FrameType or cls is TracebackType:
+        if belongs_to_the_kernel(cls) or cls is FrameType or cls is TracebackType:
             return lambda value: ()
         return None
 

@@ -10,10 +10,11 @@ import socket
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, Callable
 
 from . import hooks
+from .console import main_thread
 from .inspect.figures import borrowed_figures
 from .operations import OPERATIONS
 from .protocol import (
@@ -31,13 +32,18 @@ from .protocol import (
 )
 from .run import processes
 from .run.capture import capture
+from .run.recorder import Refusal
 from .run.runs import Run, Runs
 from .run.tracebacks import record_error
 from .session import Session, working_folder
 
 PACKAGE = __name__.partition(".")[0]
 ACTIVITY_CODE_CHARS = 100_000
+PROMPT_SECONDS = 0.6
 WHILE_RUNNING = "Taken from a running kernel: the values may be changing."
+_READ_INSTEAD = "Nothing was run. `jk vars`, `get`, `describe` and `export` can read its variables."
+_CANNOT_REACH = f"This debugger cannot run code for jk just now. {_READ_INSTEAD}"
+_NOT_PAUSED = f"Code cannot run in a frame while the cell is running. {_READ_INSTEAD}"
 
 
 def _load(handler: str) -> Callable[..., Any]:
@@ -63,6 +69,7 @@ class Service:
             "kind": "hello",
             "clock": time.monotonic(),
             "busy": self.session.is_busy,
+            "paused": self.session.paused() is not None,
             "pid": os.getpid(),
             "host": self._host,
             "log": list(hooks.log) if greeting.get("debug") else [],
@@ -144,7 +151,8 @@ class Service:
         """Answer at once, whatever the main thread is doing."""
         try:
             if request["action"] == "start":
-                return self._read_aside(request)
+                runs_code = OPERATIONS[request["op"]].runs_code
+                return self._run_at_a_prompt(request) if runs_code else self._read_aside(request)
             if request["action"] == "status":
                 return self._status()
             if request["action"] == "interrupt":
@@ -160,6 +168,35 @@ class Service:
             self._runs.withdraw(request["id"])
         from_caller = request["action"] == "progress"
         return self._runs.progress(request["id"], request["offset"], from_caller)
+
+    def _run_at_a_prompt(self, request: Start) -> Progress:
+        """The main thread waits in a debugger, and can run code while it does."""
+        heard, begun = threading.Event(), threading.Event()
+        give_up = time.monotonic() + PROMPT_SECONDS
+
+        def serve() -> None:
+            heard.set()
+            if time.monotonic() < give_up and main_thread.is_at_a_prompt():
+                with suppress(StopIteration):  # Nothing in it suspends, so one step runs it all.
+                    self.on_shell(request, lambda reply: begun.set()).send(None)
+
+        # A request that is neither run nor refused is void, and the client sends it again.
+        refusal = None
+        if self.session.paused() is None:
+            where = request["args"].get("where")
+            refusal = _NOT_PAUSED if where and not where["error"] and self.session.is_busy else None
+        elif OPERATIONS[request["op"]].runs_when_paused and not self.session.current_run:
+            while time.monotonic() < give_up and not begun.is_set():
+                main_thread.call_soon(serve)
+                begun.wait(0.02)
+            refusal = None if heard.is_set() else _CANNOT_REACH
+        with self._lock:
+            if refusal and request["id"] not in self._runs:
+                run = Run(request)
+                run.refuse(Refusal(refusal))
+                run.finish()
+                self._runs.add(run)
+        return self._runs.progress(request["id"], 0)
 
     def _read_aside(self, request: Start) -> Progress:
         run, busy = Run(request), self.session.is_busy

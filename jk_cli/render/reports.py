@@ -34,7 +34,9 @@ def variable(facts: Facts) -> str:
         _shape(facts["shape"]) if "shape" in facts else None,
         f"len {facts['length']:,}" if "length" in facts else None,
         facts.get("dtype"),
-        _size(facts["bytes"]) if facts.get("bytes", 0) >= 1000 else None,
+        facts.get("memory", "") + " " * ("memory" in facts) + _size(facts["bytes"])
+        if facts.get("bytes", 0) >= 1000
+        else None,
     ]
     return f"{facts['name']}: {', '.join(filter(None, details))} = {facts['repr']}"
 
@@ -82,13 +84,22 @@ def _frame(frame: Facts) -> str:
     return f"{place}{function}: {frame['code']}"
 
 
+def _stack(frames: list[Facts]) -> list[str]:
+    lines = []
+    for frame in frames:
+        left_out = frame.get("left_out_before")
+        lines += [f"... {left_out} more frame{'s' * (left_out > 1)}"] if left_out else []
+        lines.append(f"{frame['number']}. {_frame(frame)}")
+    return _indent(lines)
+
+
 def running(status: Facts) -> list[str]:
     work = status.get("running")
     if not work:
         return []
     whose = "the user's cell" if work["by"] == "user" else f"jk run {work['id']}"
     verb = "Paused in the debugger" if status["state"] == "debugging" else "Running"
-    stack = ["Stack:", *_indent(map(_frame, work["stack"]))] if work["stack"] else []
+    stack = ["Stack:", *_stack(work["stack"])] if work["stack"] else []
     return [
         f"{verb}: {whose}, for {work['seconds']:g} s",
         *_indent(work["code"].splitlines()),
@@ -102,22 +113,104 @@ def status(facts: Facts) -> list[str]:
     return [facts["state"] + cause, *running(facts), *warnings]
 
 
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _lines_of(script: Facts) -> str:
+    return f"{script['file']}:{script['first_line']}-{script['last_line']}"
+
+
 def cells(entries: list[Facts]) -> list[str]:
     lines = []
     for cell in entries:
-        error = f", {cell['error']}" if cell.get("error") else ""
-        head, code = f"[{cell['number']}] {cell['by']}{error}:", cell["code"].strip().splitlines()
+        notes = [cell["by"], cell["error"], "running" * cell["running"]]
+        head = f"[{cell['number'] or '-'}] {', '.join(filter(None, notes))}:"
+        code = cell["code"].strip().splitlines()
         lines += [f"{head} {code[0]}"] if len(code) == 1 else [head, *_indent(code)]
+        lines += [
+            f"  ran {_lines_of(script)}" for script in cell["scripts"] if "code" not in script
+        ]
+        is_long = (cell["seconds"] or 0) >= 2 and not (cell["running"] or "output" in cell)
+        lines += [f"  took {_duration(cell['seconds'])}"] if is_long else []
     return lines or ["No cells yet."]
+
+
+def one_cell(cell: Facts) -> list[str]:
+    lines = cells([cell])
+    for script in cell["scripts"]:
+        numbered = enumerate(script["code"].split("\n"), script["first_line"])
+        lines += [f"Ran {_lines_of(script)}:", *(f"{n:4}  {line}".rstrip() for n, line in numbered)]
+    if cell["time"]:
+        when = time.strftime("%H:%M:%S", time.localtime(cell["time"]))
+        lines.append(f"Started at {when}, and ran for {_duration(cell['seconds'])}.")
+    for title in ("output", "result"):
+        lines += [f"{title.capitalize()}:", cell[title]] if cell[title] else []
+    return lines + list(cell["traceback"])
+
+
+def _when(failure: Facts) -> str:
+    if failure["seconds_ago"] is None:
+        return ""
+    cell = f" in cell {failure['cell']}" if failure["cell"] else ""
+    return f"{cell}, {_duration(failure['seconds_ago'])} ago"
 
 
 def error(facts: Facts | None) -> list[str]:
     if facts is None:
         return ["The user has had no error."]
-    if not facts["variables"]:
-        return list(facts["traceback"])
-    heading = f"Variables at {_frame(facts['frame'])}"
-    return [*facts["traceback"], "", heading, *_indent(variables(facts["variables"]))]
+    lines = [*[f"The last error{_when(facts)}:"] * bool(_when(facts)), *facts["traceback"]]
+    if len(facts["stack"]) > 1:
+        frames = ", ".join(f"{frame['number']} {frame['function']}" for frame in facts["stack"])
+        lines += ["", f"Frames, for --error --frame: {frames}"]
+    if facts["variables"]:
+        heading = f"Variables at {_frame(facts['frame'])}"
+        advice = "To use them, add --error to get, describe, eval, try or export."
+        lines += ["", heading, *_indent(variables(facts["variables"])), advice]
+    return lines
+
+
+def profile(facts: Facts) -> list[str]:
+    if "seconds" not in facts:
+        idle = "Nothing is running. `jk history` says how long each cell took."
+        return [facts["cause"]] if "cause" in facts else running(facts) or [idle]
+    doing = {"computing": "It computes", "waiting": "It waits", "both": "It computes and waits"}
+    lines = [
+        running(facts)[0],
+        f"{doing[facts['activity']]}: in {facts['seconds']:g} s, the process used "
+        f"{facts['cpu_percent']}% of a core.",
+    ]
+    for line in facts["lines"]:
+        caller = f"  (called from {line['called_from']})" if line["called_from"] else ""
+        lines.append(f"{line['percent']:5.1f}%  {_frame(line)}{caller}")
+        lines += [f"        {call['percent']:5.1f}%  {call['name']}" for call in line["calls"]]
+    if facts["gil_held_percent"] >= 10:
+        lines.append(
+            f"For {facts['gil_held_percent']}% of the time a C call held the GIL. jk sees such a "
+            "call once it has returned, so it may be just before the line shown."
+        )
+    return lines
+
+
+def memory(facts: Facts) -> list[str]:
+    total = _size(facts["process_bytes"]) if facts["process_bytes"] else "an unknown amount"
+    rows = []
+    for entry in facts["variables"]:
+        kind = entry.get("type", "").rpartition(".")[2]
+        about = [kind, _shape(entry["shape"]) if "shape" in entry else ""]
+        about += [f"shares {_size(size)} with {name}" for name, size in entry["shares"].items()][:4]
+        size = "about " * entry["estimated"] + _size(entry["bytes"])
+        rows.append([size, entry["name"], ", ".join(filter(None, about))])
+    lines = [f"The process uses {total}. What variables share is counted once.", *table(rows)]
+    if facts["variables_left_out"]:
+        lines.append(f"{facts['variables_left_out']:,} more take {_size(facts['bytes_left_out'])}.")
+    if any(entry["estimated"] for entry in facts["variables"]):
+        lines.append('"about" marks an estimate from a sample of very many objects.')
+    if facts["undo_bytes"] >= 1e6:
+        lines.append(f"jk holds {_size(facts['undo_bytes'])} for undo: see `jk undo --forget`.")
+    return lines
 
 
 def _library(package: str, facts: Facts) -> str:
@@ -141,10 +234,18 @@ def context(facts: Facts) -> list[str]:
     if facts["variables_left_out"]:
         lines.append(f"  and {facts['variables_left_out']:,} more: see `jk vars`")
     lines += ["Recent cells:", *_indent(cells(facts["cells"]))]
+    if output := facts["output"]:
+        heading = "Output" if output["is_whole"] else "End of the output"
+        more = "" if output["is_whole"] else f" (see `jk history --cell {output['cell']}`)"
+        lines += [
+            f"{heading} of cell {output['cell']}{more}:",
+            *_indent(output["text"].split("\n")),
+        ]
     failure = facts["last_error"]
     if failure:
         lines.append(
-            f"Last error (see `jk history --error`): {failure['ename']}: {failure['evalue']}"
+            f"Last error{_when(failure)} (see `jk history --error`): "
+            f"{failure['ename']}: {failure['evalue']}"
         )
         lines += _indent([_frame(failure["frame"])] if failure["frame"] else [])
     if facts["open_figures"]:
@@ -240,7 +341,10 @@ _REPORTS: dict[str, Callable[[Any], list[str]]] = {
     "context": context,
     "describe": description,
     "history": cells,
+    "cell": one_cell,
     "error": error,
+    "memory": memory,
+    "profile": profile,
     "export": _written,
     "undo": undoing,
 }

@@ -15,7 +15,9 @@ INSTRUCTIONS = (
     "These tools work in a live Python session. With one kernel shared by the user, give no "
     "kernel argument; otherwise give connection_file (see kernels), name (a kernel of your own) "
     "or server. Start with context, read with vars, describe and get, experiment with try, and "
-    "use exec only for changes that the user wants. exec and eval return within 50 s: collect "
+    "use exec only for changes that the user wants. For why it failed, use history with error, "
+    "then give error (and frame) to other tools to work in the failing frame. For why it is slow, "
+    "use profile. exec and eval return within 50 s: collect "
     "longer work with wait, and never send it again."
 )
 
@@ -31,6 +33,11 @@ _PARAMETERS = {
     "id": ("string", "The run's id"),
     "n": ("integer", "Default 20"),
     "error": ("boolean", "The user's last error"),
+    "frame": ("string", "Function or number"),
+    "cell": ("string", "Number, or last"),
+    "memory": ("boolean", "Largest first"),
+    "seconds": ("number", "Default 2"),
+    "dpi": ("integer", "For a figure"),
     "include_private": ("boolean", "Also _names"),
     "repr_length": ("integer", "Longest preview"),
     "bash": ("boolean", "The code is bash"),
@@ -111,25 +118,33 @@ TOOLS = {
     "vars": Tool(
         "One line for each variable.",
         Client.list_variables,
-        optional="include_private repr_length",
+        optional="include_private repr_length memory error frame",
         read_only=True,
     ),
     "get": Tool(
         "The value of a variable, or of a part of it.",
         lambda client, variable, **options: client.get_variable(variable, **options),
         "variable",
+        "error frame",
         read_only=True,
     ),
     "describe": Tool(
         "A table's columns and first rows, an array's statistics, or a function's source.",
         lambda client, variable, **options: client.describe(variable, **options),
         "variable",
+        "error frame",
         read_only=True,
     ),
     "history": Tool(
-        "The last n cells; with error, the user's last traceback and its frame's variables.",
+        "The last n cells; one cell with its source and output; or the user's last traceback.",
         Client.get_history,
-        optional="n error",
+        optional="n cell error",
+        read_only=True,
+    ),
+    "profile": Tool(
+        "Where the running cell spends its time.",
+        Client.profile,
+        optional="seconds",
         read_only=True,
     ),
     "plots": Tool("Open and recently shown figures, as images.", Client.get_plots, read_only=True),
@@ -146,14 +161,14 @@ TOOLS = {
         "Files, databases and the network are not protected.",
         Client.try_code,
         "code",
-        "timeout",
+        "error frame timeout",
         destructive=True,
     ),
     "eval": Tool(
         "Evaluate one Python expression in the session, leaving no history.",
         Client.eval_expression,
         "expression",
-        "timeout",
+        "error frame timeout",
         destructive=True,
     ),
     "exec": Tool(
@@ -177,10 +192,10 @@ TOOLS = {
         destructive=True,
     ),
     "export": Tool(
-        "Write a variable to a csv, parquet, json, npy, png or svg file. force overwrites.",
+        "Write a variable as csv, parquet, json, npy, html, png, svg or pdf. force overwrites.",
         lambda client, variable, **options: client.export(variable, **options),
         "variable file",
-        "force timeout",
+        "force dpi error frame timeout",
         destructive=True,
     ),
     "create": Tool(

@@ -15,18 +15,22 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, Callable, Dict, Mapping
 
+from ..console import stacks
+from ..console.cells import Output
 from ..hooks import hook, swap
 from ..operations import SESSION_MARK
 from ..protocol import Ended, Reply, Started
 from ..run.recorder import as_text
 from ..service import PACKAGE, Service
-from ..session import Paused, Session
+from ..session import Session
 from .repairs import repair
 
 Message = Dict[str, Any]
 
 REQUEST = f"{PACKAGE}_request"
 _POLLOUT = 2
+_OUTPUT = ("stream", "display_data", "update_display_data", "execute_result", "clear_output")
+_FOLLOWED_CELLS = 100
 
 
 def _is_ours(message: Message | None) -> bool:
@@ -51,6 +55,24 @@ class KernelSession(Session):
         self._note_shell_status("busy", self.kernel.get_parent("shell"))
         hook(undo, self.kernel, "_publish_status", self._follow_status)
         hook(undo, shell, "set_parent", self._set_parent)
+        # By the id of each cell's request. Prints pass here in batches, so a flood costs little.
+        self._outputs: dict[str, Output] = {}
+        hook(undo, self.kernel.session, "send", self._copy_output)
+
+    def follow_output(self, output: Output) -> None:
+        self._outputs[self.kernel.get_parent("shell")["header"]["msg_id"]] = output
+        if len(self._outputs) > _FOLLOWED_CELLS:
+            del self._outputs[next(iter(self._outputs))]
+
+    def _copy_output(
+        self, send: Callable[..., Any], stream: Any, message: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        sent = send(stream, message, *args, **kwargs)
+        if sent and sent["header"]["msg_type"] in _OUTPUT:
+            output = self._outputs.get(sent["parent_header"].get("msg_id"))
+            if output:
+                output.take(sent["header"]["msg_type"], sent["content"])
+        return sent
 
     def note_activity(self) -> None:
         for session in (self, *self._earlier_guests):
@@ -113,12 +135,13 @@ class KernelSession(Session):
         # During a top-level `await`, the signal is noticed only once the event loop wakes.
         self.kernel.io_loop.add_callback(lambda: None)
 
-    def paused(self) -> Paused | None:
+    def paused(self) -> stacks.Paused | None:
         if not getattr(getattr(self.kernel, "debugger", None), "stopped_threads", None):
             return super().paused()
         # The debugger of JupyterLab and VS Code waits in frames of its own, inside the user's.
-        own = [frame for frame in self._frames() if "pydev" in frame.f_code.co_filename]
-        return Paused(own[-1].f_back, None) if own and own[-1].f_back else None
+        own = [frame for frame in stacks.main_frames() if "pydev" in frame.f_code.co_filename]
+        steps = stacks.running_steps(list(stacks.outwards_from(own[-1].f_back))) if own else []
+        return stacks.Paused(steps[-1].frame, steps) if steps else None
 
 
 # Closing it takes the guest out of the kernel again.

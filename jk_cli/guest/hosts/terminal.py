@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections import deque
 from contextlib import ExitStack, suppress
 from typing import Any, Callable
 
-from ..hooks import hook, swap
+from ..console.cells import Output
+from ..hooks import guarded, hook, swap
 from ..operations import OPERATIONS
 from ..protocol import Ended, Reply, Start, Started
 from ..service import Service
@@ -27,6 +29,26 @@ def _printable(line: str) -> str:
 
 
 class TerminalSession(Session):
+    def __init__(self, shell: Any, undo: ExitStack) -> None:
+        super().__init__(shell, undo)
+        self._following = undo.enter_context(ExitStack())
+        stop = guarded(undo, lambda result: None, self._stop_following, "post_run_cell")
+        shell.events.register("post_run_cell", stop)
+        undo.callback(shell.events.unregister, "post_run_cell", stop)
+
+    def follow_output(self, output: Output) -> None:
+        def copy(write: Callable[[str], Any], text: str) -> Any:
+            written = write(text)
+            output.write(text)
+            return written
+
+        for stream in (sys.stdout, sys.stderr):
+            hook(self._following, stream, "write", copy)
+
+    def _stop_following(self, _original: object, result: object) -> None:
+        if not self.cells.running:
+            self._following.close()
+
     async def run_cell(
         self, code: str, silent: bool, store_history: bool
     ) -> tuple[str, str] | None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 import inspect
-import linecache
 import types
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from ..protocol import Facts
+from ..run import sources
+from ..run.tracebacks import is_users
 from ..session import Session
 from . import statistics, trust
 from .kinds import DATA, TABLES, as_library_object, base_named, dtype_text, kind_of, leaf_base
@@ -87,11 +88,10 @@ def _statistics(data: Any, kind: str) -> Facts:
 
 def _class_source(session: Session, cls: type) -> str | None:
     """`inspect` cannot find a class defined in a cell, so search the cells."""
-    files = [
-        f.__code__.co_filename for f in namespace_of(cls).values() if is_a(f, types.FunctionType)
-    ]
-    texts = ["".join(linecache.getlines(file)) for file in files]
-    texts += [cell["code"] for cell in reversed(list(session.cells.values()))]
+    methods = [f for f in namespace_of(cls).values() if is_a(f, types.FunctionType)]
+    texts = [sources.text_of(method.__code__) or "" for method in methods]
+    for cell in reversed(session.cells.all()):
+        texts += [cell.code, *(text for _, text in cell.scripts)]
     for text in (text for text in texts if f"class {name_of(cls)}" in text):
         with suppress(SyntaxError):
             source = session.shell.input_transformer_manager.transform_cell(text)
@@ -102,11 +102,22 @@ def _class_source(session: Session, cls: type) -> str | None:
     return None
 
 
+def _own_function_source(code: types.CodeType) -> str | None:
+    """`inspect` would read the file as it is now."""
+    if not is_users(code.co_filename) or code.co_name == "<lambda>":
+        return None
+    text = sources.text_of(code)
+    lines = [f"{line}\n" for line in (text or "").split("\n")[code.co_firstlineno - 1 :]]
+    return sources.CHANGED if text is None else "".join(inspect.getblock(lines)) or None
+
+
 def _definition(session: Session, name: str, value: Any) -> Facts:
     is_ordinary = is_a(value, _FUNCTIONS)
     source, text = None, signature(value)
     if is_a(value, type) and module_of(value) == "__main__":
         source = _class_source(session, value)
+    elif type(value) is types.FunctionType and "__wrapped__" not in vars(value):
+        source = _own_function_source(value.__code__)
     if source is None:
         # `inspect` asks the object itself, or its metaclass.
         is_ordinary |= is_a(value, type) and package_of(type(value)) in ("builtins", "abc", "enum")

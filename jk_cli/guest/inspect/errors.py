@@ -1,20 +1,24 @@
-"""The user's last error, read without running the code of what it holds."""
+"""The user's errors, read without running the code of what they hold."""
 
 from __future__ import annotations
 
 import sys
+import time
 import traceback
 import types
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ..console import stacks
 from ..protocol import Facts
-from ..run.tracebacks import format_error, is_installed, is_machinery, users_frames
-from ..session import Session
+from ..run.tracebacks import Place, format_error, is_the_parsers, label, place_at, places_in
 from . import trust
 from .kinds import type_name
 from .masking import mask_text
 from .previews import preview, shorten
 from .static import attributes, class_attribute, is_a, name_of, package_of
+
+if TYPE_CHECKING:
+    from ..session import Session
 
 _MESSAGE_CHARS = 2000
 
@@ -53,37 +57,88 @@ def _chain(error: BaseException) -> list[tuple[BaseException, str]]:
     return chain
 
 
-def traceback_of(shell: Any, error: BaseException) -> str:
-    chain = _chain(error)
-    # The caller has asked for this error, so where that is safe its class can word it.
-    if not trust.is_beside_a_cell() and all(_holds_plain_values(part) for part, _ in chain):
-        return "\n".join(format_error(shell, error))
-    lines = []
-    for part, link in chain:
-        frames = users_frames(shell, traceback.extract_tb(_stored(part, "__traceback__")))
-        lines += ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
-        lines += [f"{type_name(type(part))}: {message_of(part)}\n", link]
-    return "".join(lines)
+class Failure:
+    """All that a traceback says. It keeps neither the error nor its frames alive."""
+
+    def __init__(self, error: BaseException, filename: str | None = None) -> None:
+        """`filename` is that of the text which was about to run."""
+        self.name, self.identity = name_of(type(error)), id(error)
+        self.places = places_in(_stored(error, "__traceback__"))
+        self.message = message_of(error)[: _MESSAGE_CHARS + 1000]
+        # For a syntax error: the file, the line's number and its text.
+        self.bad_text: tuple[str, int, str] | None = None
+        found = attributes(error) if is_a(error, SyntaxError) else {}
+        if type(found.get("lineno")) is int and type(found.get("msg")) is str:
+            named = str(found.get("filename"))
+            named = filename if filename and named in ("<unknown>", "None") else named
+            self.bad_text = named, found["lineno"], str(found.get("text") or "").strip()[:1000]
+            self.message = found["msg"]
+        self._parts: list[tuple[list[Place], str]] = []
+        for part, link in _chain(error):
+            places = self.places if part is error else places_in(_stored(part, "__traceback__"))
+            if is_the_parsers(part, places):
+                places.clear()
+            message = self.message if part is error else message_of(part)[:_MESSAGE_CHARS]
+            self._parts.append((places, f"{type_name(type(part))}: {message}\n{link}"))
+
+    def text(self, shell: Any) -> str:
+        lines = []
+        for places, ending in self._parts:
+            frames = [place.summary(shell) for place in places]
+            if self.bad_text and places is self.places:
+                file, number, code = self.bad_text
+                frames.append(
+                    traceback.FrameSummary(label(shell, file), number, "<module>", line=code)
+                )
+            lines += [
+                "Traceback (most recent call last):\n",
+                *traceback.format_list(frames),
+                ending,
+            ]
+        return "".join(lines)
+
+
+def innermost_own(steps: list[stacks.Step]) -> stacks.Step:
+    return ([step for step in steps if step.is_users] or steps)[-1]
 
 
 class LastError(NamedTuple):
     error: BaseException
-    # The innermost frame of the user's own code.
-    frame: types.FrameType | None
+    failure: Failure
+    steps: list[stacks.Step]
     summary: Facts
 
 
 def find_last(session: Session) -> LastError | None:
-    error = vars(sys).get("last_value")
+    error, shell = vars(sys).get("last_value"), session.shell
     if error is None or not is_a(error, BaseException):
         return None
-    steps = list(traceback.walk_tb(getattr(sys, "last_traceback", None)))
-    steps = [step for step in steps if not is_machinery(step[0].f_code.co_filename)]
-    own = [step for step in steps if not is_installed(step[0].f_code.co_filename)]
-    frame, line = (own or steps)[-1] if steps else (None, None)
+    cell = session.cells.failed_with(error)
+    failure = cell.failure if cell and cell.failure else Failure(error)
+    steps = stacks.failed_steps(traceback.walk_tb(vars(sys).get("last_traceback")))
+    if [step.place[:2] for step in steps] == [place[:2] for place in failure.places]:
+        steps = [stacks.Step(step.frame, place) for step, place in zip(steps, failure.places)]
+    steps = steps if failure.places else []
+    frame = stacks.describe_place(shell, innermost_own(steps).place) if steps else None
+    if failure.bad_text and not steps:
+        file, line, code = failure.bad_text
+        code = shorten(mask_text(code), 200)
+        frame = {"file": label(shell, file), "line": line, "function": "<module>", "code": code}
     summary = {
-        "ename": name_of(type(error)),
-        "evalue": shorten(mask_text(message_of(error)[: _MESSAGE_CHARS + 1000]), _MESSAGE_CHARS),
-        "frame": frame and session.describe_frame(frame, line),
+        "ename": failure.name,
+        "evalue": shorten(mask_text(failure.message), _MESSAGE_CHARS),
+        "frame": frame,
+        "cell": cell and cell.number,
+        "seconds_ago": cell and round(time.time() - cell.started - cell.seconds, 1),
     }
-    return LastError(error, frame, summary)
+    return LastError(error, failure, steps, summary)
+
+
+def traceback_of(shell: Any, last: LastError) -> str:
+    # The caller has asked for this error, so where that is safe its class can word it.
+    is_safe = all(_holds_plain_values(part) for part, _ in _chain(last.error))
+    pinned = [place for place in last.failure.places if place.script is not None]
+    is_current = all(place.script == place_at(*place[:2]).script for place in pinned)
+    if is_safe and is_current and not (trust.is_beside_a_cell() or last.failure.bad_text):
+        return "\n".join(format_error(shell, last.error))
+    return last.failure.text(shell)

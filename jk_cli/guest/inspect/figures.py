@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import io
+import re
 import sys
 from contextlib import contextmanager
 from typing import Any, Iterator
 
 from ..run.recorder import Recorder
+from .kinds import base_named, kind_of
+from .static import attributes
+
+CHANGED_FIGURES_SHOWN = 4
 
 
 def figure_managers() -> Any:
@@ -19,16 +24,16 @@ def open_figures() -> dict[int, Any]:
     return {number: manager.canvas.figure for number, manager in figure_managers().items()}
 
 
-def render(figure: Any, file_format: str) -> bytes:
+def render(figure: Any, file_format: str, dpi: float | None = None) -> bytes:
     image, stale = io.BytesIO(), figure.stale
-    figure.savefig(image, format=file_format, bbox_inches="tight")
+    figure.savefig(image, format=file_format, bbox_inches="tight", dpi=dpi)
     figure._stale = stale  # The public setter would ask for a redraw.
     return image.getvalue()
 
 
 def record_figure(run: Recorder, figure: Any, caption: str) -> None:
     data = {"image/png": render(figure, "png"), "text/plain": caption}
-    run.emit("display_data", {"data": data, "metadata": {}})
+    run.display("display_data", {"data": data, "metadata": {}})
 
 
 @contextmanager
@@ -53,3 +58,35 @@ def borrowed_figures(run: Recorder) -> Iterator[None]:
         show = getattr(sys.modules.get("matplotlib_inline.backend_inline"), "show", None)
         if show:
             show._to_draw, show._draw_called = pending
+
+
+def _figure_of(artist: Any) -> Any:
+    for _ in range(10):
+        if kind_of(type(artist)) == "figure" or not base_named(type(artist), ["matplotlib.Artist"]):
+            break
+        stored = attributes(artist)
+        artist = stored.get("_parent_figure", stored.get("figure"))
+    return artist if kind_of(type(artist)) == "figure" else None
+
+
+@contextmanager
+def changed_figures(run: Recorder, namespace: dict[str, Any], code: str) -> Iterator[None]:
+    """Show what the code draws on a figure that is open, or that it names."""
+    words = set(re.findall(r"\w+", code)) if "matplotlib.figure" in sys.modules else ()
+    named = [_figure_of(namespace.get(word)) for word in words]
+    # Matplotlib marks a figure as stale whenever any part of it changes.
+    was_stale = {f: f._stale for f in filter(None, [*open_figures().values(), *named])}
+    for figure in was_stale:
+        figure._stale = False
+    try:
+        yield
+    finally:
+        new = [figure for figure in open_figures().values() if figure not in was_stale]
+        changed = [*new, *(figure for figure in was_stale if figure._stale)]
+        for figure, stale in was_stale.items():
+            figure._stale |= stale
+    for figure in [] if run.has_shown_an_image else changed[-CHANGED_FIGURES_SHOWN:]:
+        try:
+            record_figure(run, figure, repr(figure))
+        except Exception as error:
+            run.warn(f"A figure that this changed could not be drawn: {error}")

@@ -6,7 +6,9 @@ import collections
 import types
 from typing import Any
 
-from ..run.recorder import Refusal
+from ..console.scopes import Scope
+from ..protocol import Where
+from ..run.recorder import Recorder, Refusal
 from ..session import Session
 from . import names, trust
 from .kinds import DATA, base_named, is_unmapped, kind_of, leaf_base, library_class
@@ -22,12 +24,6 @@ _PLAIN_DESCRIPTORS = (
     type(collections.namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
 )
 _PLAIN_LOOKUPS = (object, type, types.ModuleType, types.SimpleNamespace, dict, list, tuple, str)
-
-
-def paused_variables(session: Session) -> dict[str, Any]:
-    paused = session.paused()
-    variables = session.locals_of(paused.frame) if paused else {}
-    return {} if variables is session.shell.user_ns else dict(variables)
 
 
 def _is_library_code(value: Any, step: str, key: Any) -> bool:
@@ -97,10 +93,10 @@ def _attribute(value: Any, name: str) -> Any:
         raise
 
 
-def look_up(session: Session, name: str) -> Any:
-    variable, steps = names.parse(name)
-    value = paused_variables(session).get(variable, ABSENT)
-    value = session.shell.user_ns.get(variable, ABSENT) if value is ABSENT else value
+def look_up(session: Session, run: Recorder, name: str, where: Where | None) -> Any:
+    (variable, steps), scope = names.parse(name), Scope(session, where)
+    scope.note_unset(run, [variable])
+    value = scope.namespace().get(variable, ABSENT)
     if value is ABSENT:
         raise NameError(f"name {variable!r} is not defined; `jk vars` lists the variables")
     for step, key in [*steps, ("", "")]:

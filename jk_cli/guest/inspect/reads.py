@@ -9,15 +9,17 @@ import sys
 import types
 from typing import Any
 
-from ..protocol import Facts
+from ..console import history
+from ..console.scopes import Scope
+from ..protocol import Facts, Where
 from ..run.recorder import Recorder
 from ..session import Session, working_folder
 from . import errors, trust
 from .describe import describe_value
-from .figures import open_figures, record_figure
+from .figures import open_figures
 from .kinds import kind_of
-from .lookup import look_up, paused_variables
-from .masking import mask_text
+from .lookup import look_up
+from .memory import process_bytes, weigh_all
 from .previews import shorten
 from .static import instance_dict, is_a, module_of, name_of
 from .summaries import summarise, variables_of
@@ -25,60 +27,53 @@ from .values import record_value
 
 CONTEXT_VARIABLES = 30
 CONTEXT_CELLS = 5
-FRAME_VARIABLES = 40
+LARGEST_VARIABLES = 30
 
 
-def get(session: Session, run: Recorder, name: str) -> None:
-    value = look_up(session, name)
+def get(session: Session, run: Recorder, name: str, where: Where | None) -> None:
+    value = look_up(session, run, name, where)
     trust.check(name, value)
     record_value(session.shell, run, value)
 
 
-def describe(session: Session, run: Recorder, name: str) -> None:
-    run.emit("report", describe_value(session, name, look_up(session, name)))
+def describe(session: Session, run: Recorder, name: str, where: Where | None) -> None:
+    run.emit("report", describe_value(session, name, look_up(session, run, name, where)))
 
 
-def _visible(session: Session, include_private: bool) -> dict[str, Any]:
+def _visible(session: Session, where: Where | None, include_private: bool) -> dict[str, Any]:
     return {
         name: value
-        for name, value in {**variables_of(session.shell), **paused_variables(session)}.items()
+        for name, value in Scope(session, where).listed().items()
         if (include_private or name[:1] != "_") and not issubclass(type(value), types.ModuleType)
     }
 
 
-def variables(session: Session, run: Recorder, include_private: bool, repr_length: int) -> None:
-    visible = _visible(session, include_private)
+def variables(
+    session: Session, run: Recorder, include_private: bool, repr_length: int, where: Where | None
+) -> None:
+    visible = _visible(session, where, include_private)
     run.emit("report", summarise({name: visible[name] for name in sorted(visible)}, repr_length))
 
 
-def _cells(session: Session, count: int, width: int) -> list[Facts]:
-    cells = list(session.cells.copy().values())[-count:]
-    return [{**c, "code": shorten(mask_text(c["code"][: width + 600]), width)} for c in cells]
-
-
-def history(session: Session, run: Recorder, count: int) -> None:
-    run.emit("report", _cells(session, count, 100_000))
-
-
-def last_error(session: Session, run: Recorder) -> None:
-    found = errors.find_last(session)
-    if found is None:
-        run.emit("report", None)
-        return
-    error, frame, summary = found
-    scope = {}
-    if frame:
-        # Of the globals, only those that the failing code mentions are of interest.
-        own = session.locals_of(frame)
-        scope = {} if own is frame.f_globals else dict(own)
-        known = variables_of(session.shell) if frame.f_globals is session.shell.user_ns else {}
-        for name in frame.f_code.co_names:
-            if name in known:
-                scope.setdefault(name, known[name])
-    shown = [item for item in scope.items() if not issubclass(type(item[1]), types.ModuleType)]
-    lines = mask_text(errors.traceback_of(session.shell, error)).splitlines()
-    in_frame = summarise(dict(shown[:FRAME_VARIABLES]), 80)
-    run.emit("report", {**summary, "traceback": lines, "variables": in_frame})
+def memory(session: Session, run: Recorder, where: Where | None) -> None:
+    visible, namespace = _visible(session, where, True), session.shell.user_global_ns
+    results = [namespace.get(name) for name in ("Out", "_", "__", "___")]
+    last = [vars(sys).get(name) for name in ("last_value", "last_traceback")]
+    others = {} if where else {"Out": results, "the last traceback": last}
+    entries: list[Facts] = []
+    for name, facts in weigh_all(visible, others).items():
+        about = summarise({name: visible[name]}, 40)[0] if name in visible else {"name": name}
+        entries.append({**{k: about[k] for k in ("name", "type", "shape") if k in about}, **facts})
+    entries.sort(key=lambda entry: -entry["bytes"])
+    rest = entries[LARGEST_VARIABLES:]
+    report = {
+        "process_bytes": process_bytes(),
+        "variables": entries[:LARGEST_VARIABLES],
+        "variables_left_out": len(rest),
+        "bytes_left_out": sum(entry["bytes"] for entry in rest),
+        "undo_bytes": sum(step.size for step in list(session.history.steps)),
+    }
+    run.emit("report", report)
 
 
 def _origin(value: Any) -> str | None:
@@ -134,10 +129,12 @@ def _most_relevant(visible: dict[str, Any], recent_code: str) -> dict[str, Any]:
 
 
 def context(session: Session, run: Recorder) -> None:
-    everything = _visible(session, include_private=False).items()
+    everything = _visible(session, None, include_private=False).items()
     visible = {name: value for name, value in everything if not _is_imported(name, value)}
-    cells = _cells(session, CONTEXT_CELLS, 160)
-    shown = _most_relevant(visible, " ".join(cell["code"] for cell in cells))
+    cells = history.listing(session, CONTEXT_CELLS, 160)
+    shown = _most_relevant(
+        visible, " ".join(map(history.source_of, session.cells.all()[-CONTEXT_CELLS:]))
+    )
     error = errors.find_last(session)
     state, running = ("idle", None) if session.current_run is run else session.state()
     report = {
@@ -150,18 +147,8 @@ def context(session: Session, run: Recorder) -> None:
         "variables": summarise(shown, 60),
         "variables_left_out": len(visible) - len(shown),
         "cells": cells,
+        "output": history.latest_output(session),
         "last_error": error and {**error.summary, "evalue": shorten(error.summary["evalue"], 200)},
         "open_figures": len(open_figures()),
     }
     run.emit("report", report)
-
-
-def plots(session: Session, run: Recorder) -> None:
-    for data in list(session.shown_plots):
-        run.emit("display_data", {"data": {**data, "text/plain": "shown earlier"}, "metadata": {}})
-    figures = open_figures()
-    if trust.is_beside_a_cell() and figures:
-        run.warn("Open figures are left out, since the running cell may be drawing on them.")
-        return
-    for number, figure in sorted(figures.items()):
-        record_figure(run, figure, f"open figure {number}")

@@ -3,37 +3,42 @@
 from __future__ import annotations
 
 import math
+import mmap
 import re
+import sys
 from itertools import islice
 from typing import Any, Iterable
 
 from ..protocol import Facts
 from .kinds import (
     DATA,
+    SCALARS,
     TABLES,
     as_library_object,
     base_named,
     dtype_text,
     is_unmapped,
     kind_of,
+    memory_owner,
     unit_of,
 )
 from .masking import is_secret_name
 from .previews import join, length_of, preview, shape_of, shorten
-from .static import module_of, name_of, package_of
+from .static import is_a, module_of, name_of, package_of
 
 _IPYTHONS_OWN = re.compile(r"_{1,3}|_i{1,3}|_i?\d+|_[dio]h|_exit_code|__\w+__")
 _NOT_HIDDEN = object()
 _MANY_COLUMNS = 1000
 _FIRST_ITEMS = 8
+_FEW_ITEMS = 500
 
 
-def variables_of(shell: Any) -> dict[str, Any]:
+def variables_of(shell: Any, namespace: dict[str, Any] | None = None) -> dict[str, Any]:
     """The namespace without what IPython and the front end put there."""
     hidden = shell.user_ns_hidden
     return {
         name: value
-        for name, value in shell.user_ns.copy().items()
+        for name, value in (shell.user_ns if namespace is None else namespace).copy().items()
         if type(name) is str
         and hidden.get(name, _NOT_HIDDEN) is not value
         and not (name[:1] == "_" and _IPYTHONS_OWN.fullmatch(name))
@@ -85,13 +90,45 @@ def _items_text(data: Any, kind: str, secret: bool) -> str:
     return f"[{', '.join(texts + ['...'] * (math.prod(data.shape) > len(items)))}]"
 
 
+def _bytes_of(array: Any) -> int:
+    return int(vars(sys.modules["numpy"].ndarray)["nbytes"].__get__(array))
+
+
+def _owners(arrays: list[Any]) -> list[Any]:
+    owners = (memory_owner(x) if kind_of(type(x)) == "array" else x for x in arrays)
+    return list({id(owner): owner for owner in owners}.values())
+
+
+def _memory(apparent: int, arrays: list[Any]) -> Facts:
+    """A view keeps alive all that it looks at, and a mapped file is not in memory at all."""
+    owners = _owners(arrays)
+    if any(is_a(owner, mmap.mmap) for owner in owners):
+        return {"bytes": apparent, "memory": "maps"}
+    if not all(kind_of(type(owner)) == "array" for owner in owners):
+        return {"bytes": apparent}
+    held = sum(map(_bytes_of, owners))
+    return {"bytes": held} if held == apparent else {"bytes": held, "memory": "a view of"}
+
+
+def _arrays_in(container: Any, length: int) -> Facts:
+    """The size of a short list or dict of arrays."""
+    if length > _FEW_ITEMS or not any(type(container) is cls for cls in (dict, list, tuple)):
+        return {}
+    items = list(container.values() if type(container) is dict else container)
+    owners = _owners([item for item in items if id(type(item)) not in SCALARS])
+    if not owners or not all(kind_of(type(owner)) == "array" for owner in owners):
+        return {}
+    is_plain = not any(as_library_object(owner).dtype.hasobject for owner in owners)
+    return {"bytes": sum(map(_bytes_of, owners))} if is_plain else {}
+
+
 def _facts(value: Any, width: int, secret: bool) -> Facts:
     kind = kind_of(type(value))
     data = as_library_object(value) if kind in DATA else None
     if kind is None or data is None:
         length = length_of(value)
         return {
-            **({} if length is None else {"length": length}),
+            **({} if length is None else {"length": length, **_arrays_in(value, length)}),
             "repr": preview(value, width, secret),
         }
     if kind == "dataset":
@@ -108,7 +145,7 @@ def _facts(value: Any, width: int, secret: bool) -> Facts:
             getattr(d, "itemsize", 8) for d in islice(ours, _MANY_COLUMNS) if d.kind in "biufcmM"
         ]
         if kind == "pandas table" and len(sizes) == len(dtypes):
-            facts["bytes"] = len(data) * sum(sizes)
+            facts.update(_memory(len(data) * sum(sizes), [b.values for b in data._mgr.blocks]))
         return facts
     if shape is not None:
         facts["dtype"] = dtype_text(data.dtype)
@@ -123,7 +160,7 @@ def _facts(value: Any, width: int, secret: bool) -> Facts:
         facts["repr"] = f"{_items_text(data, kind, secret)} {unit_of(value) or ''}".rstrip()
         if kind != "series" and facts["dtype"] != "object":
             size = data.element_size() if kind == "tensor" else data.itemsize
-            facts["bytes"] = math.prod(data.shape) * size
+            facts.update(_memory(math.prod(data.shape) * size, [value]))
     return facts
 
 

@@ -15,6 +15,7 @@ from collections import deque
 from typing import Any
 
 from ..run.recorder import Recorder
+from .charts import without_scripts
 from .kinds import kind_of, type_name
 from .trust import is_beside_a_cell
 
@@ -119,6 +120,7 @@ def record_value(shell: Any, run: Recorder, value: Any, count: int | None = None
         _plain_form if whole_text or is_beside_a_cell() else shell.display_formatter.format
     )
     data, metadata = format_object(value)
+    data = without_scripts(data)
     content: dict[str, Any] = {"data": data, "metadata": metadata, "execution_count": count}
     if data:
         run.display("execute_result", content)

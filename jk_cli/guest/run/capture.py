@@ -11,9 +11,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, Callable, Iterator, NoReturn
 
 from ..hooks import Forbidden, hook, swap
+from ..inspect import charts
+from ..protocol import EventKind
 from .owners import Owner
 from .recorder import Recorder
-from .tracebacks import format_error
+from .tracebacks import format_error, is_machinery, record_error
 from .widgets import progress_bar
 
 Show = Callable[[str, "dict[str, Any]"], None]
@@ -58,6 +60,7 @@ class Capture:
             self._divert_stream(channel)
         self.divert(shell.display_pub, "publish", self._publish)
         self.divert(shell.display_pub, "clear_output", self._clear)
+        hook(undo, shell.display_formatter, "format", self._format)
         self.divert(shell.hooks, "show_in_pager", self._page)
         self.divert(shell, "set_next_input", self._page)
         for name in ("showtraceback", "showsyntaxerror", "showindentationerror"):
@@ -104,16 +107,24 @@ class Capture:
         is_update = options.get("update")
         transient = options.get("transient") or {}
         content = {"data": data, "metadata": metadata or {}, "transient": transient}
+        kind: EventKind = "update_display_data" if is_update else "display_data"
         bar = None if is_update else progress_bar(data)
         if bar:
             self._run.display_live(bar)
-        else:
-            self._run.display("update_display_data" if is_update else "display_data", content)
+        elif (forms := charts.without_scripts(data, may_draw=True)) != {"text/plain": ""}:
+            self._run.display(kind, {**content, "data": forms})
         if self._show:
-            self._show("update_display_data" if is_update else "display_data", content)
+            self._show(kind, content)
+
+    def _format(self, usual: Callable[..., Any], value: Any, *args: Any, **kwargs: Any) -> Any:
+        if charts.library_of(value) and self._owner.is_agents():
+            return charts.forms_of(value), {}
+        return usual(value, *args, **kwargs)
 
     def _clear(self, wait: bool = False) -> None:
         self._run.emit("clear_output", {"wait": wait})
+        if self._run.echo:
+            self._run.echo("clear_output", {"wait": wait})
 
     def _page(self, data: Any, *_: Any, **__: Any) -> None:
         text = data.get("text/plain", "") if isinstance(data, dict) else data
@@ -131,10 +142,18 @@ class Capture:
                 return
 
 
+def _is_a_scripts(error: BaseException) -> bool:
+    """`%run`, `%runfile` and `%runcell` show an error and carry on, as a failing `repr` does."""
+    caught_in = error.__traceback__ and error.__traceback__.tb_frame.f_code.co_filename
+    return bool(caught_in and is_machinery(caught_in)) and error is not vars(sys).get("last_value")
+
+
 def _report_shown_errors(shell: Any, run: Recorder) -> None:
-    """`%run`, Spyder's `%runfile` and a failing `repr` show a traceback and carry on."""
     while run.shown_errors:  # Emptied, since a traceback keeps its frames' variables alive.
         error = run.shown_errors.pop(0)
+        if run.outcome["status"] == "ok" and _is_a_scripts(error):
+            record_error(shell, run, error)
+            continue
         run.write("stderr", "\n".join(format_error(shell, error)) + "\n")
         run.warn(f"A {type(error).__name__} was shown on stderr, but did not fail the cell.")
 

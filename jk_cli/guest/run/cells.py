@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 import io
+import re
 import sys
 import tokenize
 from contextlib import ExitStack, contextmanager
 from typing import Any, Iterator
 
+from ..console.scopes import Scope
 from ..hooks import note_fault, swap
-from ..inspect.figures import borrowed_figures
+from ..inspect.figures import borrowed_figures, changed_figures
 from ..inspect.values import record_value
-from ..protocol import Limits
+from ..protocol import Limits, Where
 from ..session import Session
 from ..snapshot.budget import Budget
 from ..snapshot.receipts import Receipt
@@ -55,12 +57,15 @@ def ends_quietly(shell: Any, code: str) -> bool:
 
 
 @contextmanager
-def _recorded(session: Session, run: Run, code: str, budget: Limits) -> Iterator[None]:
+def _recorded(
+    session: Session, run: Run, code: str, limits: Limits, scope: Scope | None = None
+) -> Iterator[None]:
     """Put the receipt in the outcome, and keep what it takes to undo the code."""
     receipt = None
     with _failing_open(run):
         session.history.before_code(code)
-        receipt = Receipt(session.shell, code, Budget(budget["seconds"], budget["bytes"]))
+        shell, borrowed = (scope.shell, scope.borrowed(code)) if scope else (session.shell, {})
+        receipt = Receipt(shell, code, Budget(limits["seconds"], limits["bytes"]), borrowed)
     try:
         yield
     finally:
@@ -119,10 +124,12 @@ async def execute(
             if hasattr(shell, "_format_exception_for_storage"):
                 captured.divert(shell, "_format_exception_for_storage", _error_for_history)
             swap(undo, shell, "ast_node_interactivity", "last_expr")
-            with run.interruptible():
+            with changed_figures(run, shell.user_ns, code), run.interruptible():
                 failure = await session.run_cell(code, silent, numbered)
             if failure:
                 _record_failure(shell, run, *failure)
+    if run.echo and run.outcome["status"] == "error":
+        session.cells.note_agents_error(run.outcome["ename"], run.outcome["traceback"])
 
 
 def _record_failure(shell: Any, run: Recorder, ename: str, evalue: str) -> None:
@@ -140,7 +147,7 @@ def _error_for_history(error: BaseException) -> dict[str, Any]:
     return {"ename": type(error).__name__, "evalue": "", "traceback": []}
 
 
-def run_expression(shell: Any, code: str) -> Any:
+def run_expression(shell: Any, code: str, namespace: dict[str, Any] | None) -> Any:
     code = code.strip()
     remember_source("<expression>", code)
     try:
@@ -150,19 +157,23 @@ def run_expression(shell: Any, code: str) -> Any:
         raise
     compiled = compile(tree, "<expression>", "eval", dont_inherit=True)
     with shell.builtin_trap:
+        if namespace is not None:
+            return eval(compiled, namespace)
         if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
             return eval(compiled, {**shell.user_global_ns, **shell.user_ns})
         return eval(compiled, shell.user_global_ns, shell.user_ns)
 
 
-def evaluate(session: Session, run: Run, code: str, budget: Limits) -> None:
-    shell = session.shell
+def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where | None) -> None:
+    shell, scope = session.shell, Scope(session, where)
+    scope.note_unset(run, re.findall(r"\w+", code))
     with capture(shell, run), capture_descriptors(run), borrowed_figures(run):
         with run.interruptible():
-            autoreload(shell)
-        with _recorded(session, run, code, budget), run.interruptible():
-            value = run_expression(shell, code)
+            if not scope.is_paused:
+                autoreload(shell)
+        with _recorded(session, run, code, budget, scope), run.interruptible():
+            value = run_expression(shell, code, scope.namespace() if scope.frame else None)
         with run.interruptible():
             record_value(shell, run, value)
-    if run.outcome.get("changes"):
+    if run.outcome.get("changes") and not scope.is_paused:
         session.refresh_front_end()

@@ -34,6 +34,9 @@ class Recorder:
         # What IPython has been asked to show a traceback for.
         self.shown_errors: list[BaseException] = []
         self.stop_requested = False
+        # Also given the output, as Jupyter's messages.
+        self.echo: Callable[[str, dict[str, Any]], None] | None = None
+        self.has_shown_an_image = False
         self._interruptible = False
         # For each display that changes by itself: how to get its text, and its last text.
         self._live: list[tuple[Callable[[], str], str]] = []
@@ -46,11 +49,16 @@ class Recorder:
         self.sink(json.dumps([kind, payload], default=as_text, skipkeys=True).encode() + b"\n")
 
     def write(self, channel: str, text: str) -> None:
+        if self.echo and channel != "long_text":
+            self.echo("stream", {"text": text})
         for start in range(0, len(text), PIECE_CHARS):
             self.sink(f'["{channel}",{json.dumps(text[start : start + PIECE_CHARS])}]\n'.encode())
 
     def display(self, kind: EventKind, content: dict[str, Any]) -> None:
         """A long text goes ahead in pieces, so that no client has to hold all of it."""
+        if self.echo:
+            self.echo(kind, content)
+        self.has_shown_an_image |= any(form.startswith("image/") for form in content["data"])
         text = content["data"].get("text/plain")
         if kind != "update_display_data" and isinstance(text, str) and len(text) > PIECE_CHARS:
             self.write("long_text", text)
@@ -60,7 +68,7 @@ class Recorder:
 
     def _show_live(self, kind: EventKind, number: int) -> None:
         data = {"text/plain": self._live[number][1]}
-        self.emit(kind, {"data": data, "transient": {"display_id": f"live-{number}"}})
+        self.display(kind, {"data": data, "transient": {"display_id": f"live-{number}"}})
 
     def display_live(self, read: Callable[[], str]) -> None:
         with self._live_lock:

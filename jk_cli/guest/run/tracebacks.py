@@ -1,32 +1,41 @@
-"""Plain tracebacks that show the caller's frames and none of ours."""
+"""Plain tracebacks that show the caller's frames, none of ours, and the code that really ran."""
 
 from __future__ import annotations
 
+import bdb
 import linecache
 import os
 import traceback
-from typing import Any
+from types import CodeType, TracebackType
+from typing import Any, NamedTuple
 
 from ..bootstrap import FILENAME_PREFIX
+from . import sources
 from .recorder import Recorder, Refusal
 
-_RUNNERS = (
-    "interactiveshell.py",
-    "ipkernel.py",
-    "zmqshell.py",
-    "async_helpers.py",
-    "compilerop.py",
-)
+_RUNNER_PATHS = """
+    core/interactiveshell.py core/async_helpers.py core/compilerop.py core/magic.py
+    magics/execution.py utils/py3compat.py ipykernel/ipkernel.py ipykernel/zmqshell.py
+    spyder_kernels/customize/code_runner.py spyder_kernels/customize/utils.py
+    spyder_kernels/customize/spyderpdb.py
+"""
+_RUNNERS = (*map(os.path.normpath, _RUNNER_PATHS.split()), bdb.__file__)
 _INSTALLED = (os.path.dirname(os.__file__), "site-packages", "dist-packages", ".pyx", ".pxi")
-
-
-def is_machinery(filename: str) -> bool:
-    return filename.startswith(FILENAME_PREFIX) or filename.endswith(_RUNNERS)
 
 
 def is_installed(filename: str) -> bool:
     """Whether it belongs to Python or a library, and not to the user."""
     return any(part in filename for part in _INSTALLED)
+
+
+def is_machinery(filename: str) -> bool:
+    """Whether it is what jk, IPython or Spyder run the user's code with."""
+    return filename.startswith((FILENAME_PREFIX, "<decorator-gen")) or filename.endswith(_RUNNERS)
+
+
+def is_users(filename: str) -> bool:
+    is_generated = filename.startswith(("<frozen ", "<string>", "<__array_function__"))
+    return not (is_generated or is_installed(filename) or is_machinery(filename))
 
 
 def label(shell: Any, filename: str) -> str:
@@ -46,26 +55,58 @@ def remember_source(filename: str, source: str) -> None:
     linecache.cache[filename] = (len(source), None, lines, filename)
 
 
-def users_frames(shell: Any, stack: traceback.StackSummary) -> list[traceback.FrameSummary]:
-    frames = [frame for frame in stack if not is_machinery(frame.filename)]
-    for frame in frames:
-        frame.filename = label(shell, frame.filename)
-    return frames
+class Place(NamedTuple):
+    """A line of some code. Unlike a frame, it keeps no variables alive."""
+
+    code: CodeType
+    line: int
+    # The text of the script whose top level this is, since it may run again with another.
+    script: str | None = None
+
+    def source(self) -> str:
+        if is_users(self.code.co_filename):
+            return sources.line_of(self.code, self.line, self.script).strip()
+        return linecache.getline(self.code.co_filename, self.line).strip()
+
+    def summary(self, shell: Any) -> traceback.FrameSummary:
+        filename = label(shell, self.code.co_filename)
+        return traceback.FrameSummary(filename, self.line, self.code.co_name, line=self.source())
+
+
+def place_at(code: CodeType, line: int | None) -> Place:
+    is_a_script = code.co_name == "<module>" and is_users(code.co_filename)
+    return Place(code, line or 0, sources.text_of(code) if is_a_script else None)
+
+
+def places_in(steps: TracebackType | None) -> list[Place]:
+    codes = ((frame.f_code, line) for frame, line in traceback.walk_tb(steps))
+    return [place_at(code, line) for code, line in codes if not is_machinery(code.co_filename)]
+
+
+def is_the_parsers(error: BaseException, places: list[Place]) -> bool:
+    """A syntax error in the text that was about to run has no frame of its own."""
+    has_run = any(is_users(place.code.co_filename) for place in places)
+    return issubclass(type(error), SyntaxError) and not has_run
 
 
 def format_error(shell: Any, error: BaseException) -> list[str]:
     report = traceback.TracebackException.from_exception(error)
-    pending = [report]
+    pending: list[tuple[Any, Any]] = [(report, error)]
     while pending:
-        part = pending.pop()
-        frames = users_frames(shell, part.stack)
-        # A syntax error in the caller's own text was raised by the parser, not by a frame.
-        parsing = isinstance(error, SyntaxError) and all(f.name != "<module>" for f in frames)
-        part.stack[:] = [] if parsing else frames
+        part, cause = pending.pop()
+        places = places_in(cause.__traceback__)
+        frames = [frame for frame in part.stack if not is_machinery(frame.filename)]
+        for index, (frame, place) in enumerate(zip(frames, places)):
+            frame.filename = label(shell, frame.filename)
+            if is_users(place.code.co_filename) and frame.line != place.source():
+                frames[index] = place.summary(shell)
+        part.stack[:] = [] if is_the_parsers(cause, places) else frames
         if getattr(part, "filename", None):
             part.filename = label(shell, part.filename)
-        related = [part.__cause__, part.__context__, *(getattr(part, "exceptions", None) or [])]
-        pending.extend(other for other in related if other is not None)
+        related = [(part.__cause__, cause.__cause__), (part.__context__, cause.__context__)]
+        if getattr(part, "exceptions", None):
+            related += zip(part.exceptions, cause.exceptions)
+        pending.extend(pair for pair in related if pair[0] is not None)
     return "".join(report.format()).splitlines()
 
 

@@ -46,7 +46,9 @@ def _written_attributes(source: str, words: set[str]) -> set[str]:
 class Receipt:
     """Make one before the code runs, and `close` it afterwards."""
 
-    def __init__(self, shell: Any, code: str, budget: Budget | None = None) -> None:
+    def __init__(
+        self, shell: Any, code: str, budget: Budget | None = None, borrowed: Facts | None = None
+    ) -> None:
         self.shell, self.budget = shell, budget or Budget(1, None)
         self.modules: dict[int, set[str]] = {}
         self.before = Snapshot(self.budget, self.modules)
@@ -63,14 +65,14 @@ class Receipt:
         self._weighed: set[int] = set()
         self._facts: dict[str, Facts] = {}
         self._identities: dict[str, Any] | None = None
-        if not only_reads(code, shell.user_ns):
+        if borrowed or not only_reads(code, shell.user_ns):
             with without_collections():
-                self._take(code)
+                self._take(code, borrowed)
 
-    def _take(self, code: str) -> None:
+    def _take(self, code: str, borrowed: Facts | None) -> None:
         variables = variables_of(self.shell)
         self._identities = {name: identify(value) for name, value in variables.items()}
-        reach = Reach(self.shell, code, self.budget.seconds / 4)
+        reach = Reach(self.shell, code, self.budget.seconds / 4, borrowed)
         self.budget.restart()
         self.before.written = _written_attributes(code, reach.words)
         self.modules.update((id(module), names) for module, names in reach.modules.items())
@@ -136,7 +138,7 @@ class Receipt:
             generator = (instance_dict(sys.modules.get(module_name)) or {}).get(name)
             if generator is not None:
                 reached[f"{label} (shared)"] = generator
-        return reached
+        return {**reached, **reach.borrowed}
 
     def _note_unchecked(self, reach: Reach) -> None:
         unsaved = self.before.unsaved

@@ -9,12 +9,13 @@ import shutil
 import sys
 import warnings
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Callable, Coroutine, Iterable, NoReturn
 
 from ..inspect.figures import borrowed_figures
 from ..inspect.values import record_value
 from ..reach import Reach
+from ..run import sources
 from ..run.capture import capture
 from ..run.cells import ends_quietly
 from ..run.recorder import Recorder
@@ -36,12 +37,13 @@ def run_and_exit(
     """`prepare` runs as a part of the cell. `remarks` gives the warnings for its result."""
     warnings.filterwarnings("ignore", ".*non-interactive, and thus cannot be shown")
     spyder.ask_through_the_kernel()
+    sources.watch_scripts(ExitStack(), shell, lambda filename, text: None)
     run = Recorder(link.send_line)
     inherited = set(weakref.finalize._registry)  # type: ignore[attr-defined]
     try:
         with capture(shell, run), borrowed_figures(run), shell.builtin_trap:
             prepare()
-            receipt = Receipt(shell, code)
+            receipt = Receipt(shell, code, borrowed=reach.borrowed)
             try:
                 _finish(_run_cell(shell, run, code, reach, in_a_loop), in_a_loop)
             finally:
@@ -90,11 +92,15 @@ async def _run_cell(
         parts: list[tuple[Any, str]] = [(ast.Module([s], []), "exec") for s in statements]
         if statements and isinstance(statements[-1], ast.Expr) and not ends_quietly(shell, code):
             parts[-1] = ast.Expression(statements[-1].value), "eval"
+        namespaces = [shell.user_global_ns, shell.user_ns]
+        if reach.borrowed:  # The functions that the code calls must not see the frame's names.
+            borrowed = {label.partition(" ")[0]: value for label, value in reach.borrowed.items()}
+            namespaces = [{**shell.user_ns, **borrowed}]
         with guards.watching(reach):
             for tree, mode in parts:
                 with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
                     compiled = shell.compile(tree, FILENAME, mode)
-                value = eval(compiled, shell.user_global_ns, shell.user_ns)
+                value = eval(compiled, *namespaces)
                 if compiled.co_flags & inspect.CO_COROUTINE:
                     value = await value if in_a_loop else _new_loop().run_until_complete(value)
                 if value is not None:

@@ -208,6 +208,8 @@ def _contents(shell: Any, reach: Reach) -> Iterator[tuple[str, tuple[Any, str, l
     hidden = shell.user_ns_hidden
     for name in sorted(reach.names - SHELLS_OWN, key=lambda name: (name in hidden, name)):
         yield name, (shell.user_module, name, [shell.user_ns[name]])
+    for label, value in reach.borrowed.items():
+        yield label, (shell.user_module, label, [value])
     for module, used in reach.modules.items():
         names, is_own = names_in(module), is_own_module(module)
         title = names.get("__name__")
@@ -280,4 +282,5 @@ def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool) -> Job:
             if len(entry) > 1 and not (entry[1] and os.path.exists(name))
         },
         leaves_figures=leaves_figures,
+        borrowed=list(reach.borrowed),
     )

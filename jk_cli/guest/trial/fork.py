@@ -171,6 +171,8 @@ def _run(shell: Any, code: str, reach: Reach, heritage: _Heritage, kernel_pid: i
     if database:
         reason = f"`try` cannot use `{database}`: it has a transaction that is not yet committed"
         link.refuse(str(obstacles.refusal(reason)))
+    if hasattr(shell, "_namespace_stack"):  # Spyder's shell, in its debugger, shows the frame's.
+        shell._namespace_stack = []
     if hasattr(shell, "kernel"):
         # The sockets are the parent's: a widget or a comm must not write to them.
         shell.kernel.session.send = lambda *args, **kwargs: None

@@ -54,6 +54,7 @@ class Job(NamedTuple):
     cell_numbers: dict[str, int]
     cell_sources: dict[str, Any]
     leaves_figures: bool
+    borrowed: list[str]
 
 
 class _Libraries:
@@ -123,7 +124,7 @@ def main() -> NoReturn:
         except Exception as error:
             _refuse(f"could not set up a new interpreter for them ({error!r})")
     _never_finalised = gc.get_objects()  # A copy's `__del__` may act on the original's files.
-    reach = Reach(shell, job.code)
+    reach = Reach(shell, job.code, borrowed={n: shell.user_ns.pop(n) for n in job.borrowed})
     mapped = isolation.protect_mapped_files(reach)
 
     def reload_edited_modules() -> None:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import pickle
 import queue
+import re
 import signal
 import threading
 import time
 from contextlib import suppress
 from typing import Any
 
+from ..console.scopes import Scope
 from ..inspect.summaries import variables_of
+from ..protocol import Where
 from ..reach import Reach
 from ..run.processes import drain, pump, text_writer
 from ..run.runs import CALLER_SILENCE_SECONDS, Run
@@ -25,14 +28,16 @@ from .guards import WAY_FORWARD
 _TICK_SECONDS = 0.05
 
 
-def try_code(session: Session, run: Run, code: str, isolation: str) -> None:
-    shell = session.shell
+def try_code(session: Session, run: Run, code: str, isolation: str, where: Where | None) -> None:
+    scope = Scope(session, where)
+    scope.note_unset(run, re.findall(r"\w+", code))
+    shell = scope.shell
     with run.interruptible():
-        reach = Reach(shell, code)
+        reach = Reach(shell, code, borrowed=scope.borrowed(code))
     obstacles.check(reach)
     if isolation == "auto" and obstacles.can_fork(reach):
         run.outcome["isolation"] = "fork"
-        _supervise(run, Fork(shell, code, reach), reach)
+        _supervise(run, Fork(session.shell, code, reach), reach)
         return
     run.outcome["isolation"] = "copies"
     imported = _supervise(run, copies.start(shell, run, code, reach), reach)

@@ -1,0 +1,110 @@
+"""The text that some code was compiled from. The file on disk may be older, or newer."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import re
+import tokenize
+import warnings
+from collections import deque
+from contextlib import ExitStack, suppress
+from functools import lru_cache
+from types import CodeType
+from typing import Any, Callable
+
+from ..bootstrap import FILENAME_PREFIX
+from ..hooks import hook
+
+KEPT_CHARS = 5_000_000
+CHANGED = "# The file no longer holds the code that ran here."
+
+# Each script or editor cell that has run, newest last, by its file's name.
+_versions: deque[tuple[str, str]] = deque()
+_QUIET: Any = ("ignore", None, Warning, re.compile(re.escape(FILENAME_PREFIX)), 0)
+
+
+def _remember(filename: str, text: str) -> None:
+    with suppress(ValueError):
+        _versions.remove((filename, text))
+    _versions.append((filename, text))
+    while len(_versions) > 1 and sum(len(kept) for _, kept in _versions) > KEPT_CHARS:
+        _versions.popleft()
+
+
+def _on_disk(filename: str) -> str | None:
+    with suppress(OSError, SyntaxError, ValueError), tokenize.open(filename) as file:
+        text = file.read(KEPT_CHARS)
+        return text if len(text) < KEPT_CHARS else None
+    return None
+
+
+def watch_scripts(undo: ExitStack, shell: Any, note: Callable[[str, str], object]) -> None:
+    """Calls `note` with the file's name and the text of whatever `%run` or Spyder starts."""
+
+    def from_disk(run: Callable[..., Any], file: Any, *args: Any, **kwargs: Any) -> Any:
+        filename = os.path.realpath(os.path.expanduser(file))
+        text = _on_disk(filename)
+        if text is not None:
+            _remember(filename, text)
+            note(filename, text)
+        return run(file, *args, **kwargs)
+
+    def from_the_editor(transform: Callable[..., Any], text: str, *args: Any, **kw: Any) -> Any:
+        # Unlike the method that runs the text, this one puts no frame in the debugger's stack.
+        python, filename = transform(text, *args, **kw), shell.user_ns["__file__"]
+        _remember(filename, python)
+        note(filename, text)
+        return python
+
+    hook(undo, shell, "safe_execfile", from_disk)
+    runner = shell.magics_manager.registry.get("SpyderCodeRunner")
+    if hasattr(runner, "_transform_cell"):
+        hook(undo, runner, "_transform_cell", from_the_editor)
+
+
+def _fingerprint(code: CodeType) -> tuple[CodeType, object]:
+    """Before Python 3.11, equal code can be on other lines."""
+    return code, None if hasattr(code, "co_positions") else code.co_lnotab
+
+
+@lru_cache(maxsize=32)
+def _functions_in(text: str) -> set[tuple[CodeType, object]]:
+    # Not `catch_warnings`, which would race with the running cell's own use of it.
+    filters: Any = warnings.filters
+    filters.insert(0, _QUIET)
+    try:
+        found = [compile(text, f"{FILENAME_PREFIX}source", "exec", dont_inherit=True)]
+    except (SyntaxError, ValueError, RecursionError):
+        return set()
+    finally:
+        with suppress(ValueError):
+            filters.remove(_QUIET)
+    for code in found:
+        found += [constant for constant in code.co_consts if type(constant) is CodeType]
+    return set(map(_fingerprint, found))
+
+
+def script_of(code: CodeType) -> str | None:
+    """For the top level of a file that is running, or has just failed."""
+    ran = (text for name, text in reversed(list(_versions)) if name == code.co_filename)
+    text = next(ran, None)
+    return _on_disk(code.co_filename) if text is None else text
+
+
+def text_of(code: CodeType, script: str | None = None) -> str | None:
+    """None if it is no longer to be had. `script` is what `script_of` gave at the time."""
+    filename = code.co_filename
+    texts = [text for name, text in reversed(list(_versions)) if name == filename]
+    cached = linecache.cache.get(filename, ())
+    if not texts and (filename[:1] == "<" or (len(cached) > 1 and cached[1] is None)):
+        return "".join(linecache.getlines(filename))  # A cell's, which never changes.
+    if code.co_name == "<module>":
+        return script_of(code) if script is None else script
+    candidates = filter(None, [*texts, _on_disk(filename)])
+    return next((text for text in candidates if _fingerprint(code) in _functions_in(text)), None)
+
+
+def line_of(code: CodeType, number: int, script: str | None = None) -> str:
+    text = text_of(code, script)
+    return CHANGED if text is None else "".join(text.split("\n")[number - 1 : number])
