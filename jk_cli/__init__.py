@@ -20,9 +20,11 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "api": "connect execute eval_expression try_code undo wait get_variable list_variables "
     "get_context describe get_history profile get_plots export get_log kernel_status "
-    "kernel_is_ready interrupt_kernel execute_with_retry Client Result Cancelled",
+    "kernel_is_ready interrupt_kernel get_editor edit share_session stop_sharing "
+    "execute_with_retry Client Result Cancelled",
     "errors": "KernelClientError InvalidRequest ConnectionFileError KernelNotFound "
     "AmbiguousKernel KernelDead KernelUnreachable WrongKey Sandboxed ConnectionLost "
+    "AccessDenied SessionChanged "
     "UnsupportedKernel GuestFault UnknownRun KernelStartError StorageError MissingExtra",
     "kernels.discover": "list_kernels",
     "kernels.owned.kernel": "Kernel",

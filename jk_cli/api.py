@@ -74,11 +74,35 @@ describe = _one_call(Client.describe)
 get_history = _one_call(Client.get_history)
 profile = _one_call(Client.profile)
 get_plots = _one_call(Client.get_plots)
+get_editor = _one_call(Client.get_editor)
+edit = _one_call(Client.edit)
 export = _one_call(Client.export)
 get_log = _one_call(Client.get_log)
 kernel_status = _one_call(Client.status)
 kernel_is_ready = _one_call(Client.is_ready)
 interrupt_kernel = _one_call(Client.interrupt)
+
+
+def share_session(
+    target: KernelLike = None, *, access: str | None = None, label: str | None = None
+) -> str:
+    """Share a kernel as `jk share` does, and return the prompt. `access` is read, ask or full."""
+    from jk_cli.kernels import grants, share
+
+    if access not in (None, "read", "ask", "full"):
+        raise InvalidRequest(f'access must be "read", "ask" or "full", not {access!r}.')
+    with connect(target) as client:
+        share.check_can_be_named(client.target)
+        named, level, has_editor = grants.share(client, access, label)
+    return share.prompt(named, level, has_editor=has_editor)
+
+
+def stop_sharing(target: KernelLike = None) -> None:
+    """Make jk refuse a kernel until it is shared again."""
+    from jk_cli.kernels import grants
+
+    with connect(target) as client:
+        grants.stop(client)
 
 
 def execute_with_retry(

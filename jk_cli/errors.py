@@ -57,6 +57,18 @@ class UnsupportedKernel(KernelClientError):
     """The command needs an IPython kernel."""
 
 
+class AccessDenied(KernelClientError):
+    """The user's level of access forbids it, or they have refused it or stopped sharing."""
+
+
+class NeedsApproval(AccessDenied):
+    """It may run once the user approves it. The client asks them, so callers do not see this."""
+
+
+class SessionChanged(KernelClientError):
+    """The shared session has restarted, or is another one. Raised once, and nothing was run."""
+
+
 class GuestFault(KernelClientError):
     """jk's own code failed inside the kernel."""
 

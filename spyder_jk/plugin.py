@@ -12,12 +12,14 @@ from spyder.api.config.decorators import on_conf_change
 from spyder.api.fonts import SpyderFontType
 from spyder.api.plugin_registration.decorators import on_plugin_available, on_plugin_teardown
 from spyder.api.plugins import Plugins, SpyderDockablePlugin
+from spyder.api.widgets.menus import SpyderMenu
 from spyder.plugins.ipythonconsole.api import IPythonConsoleWidgetMenus
 from spyder.plugins.mainmenu.api import ApplicationMenus, EditMenuSections
 
-from spyder_jk.pane.status import AgentStatus, agent_icon
+from spyder_jk.pane.status import AgentStatus, agent_icon, most_pressing
 from spyder_jk.pane.widget import AgentPane
 from spyder_jk.preferences import AgentPreferences
+from spyder_jk.sharing.access_menu import AccessChoice
 from spyder_jk.sharing.altgr import AltGrGuard
 from spyder_jk.sharing.clipboard import Copier
 from spyder_jk.sharing.key_clashes import ClashWarning
@@ -48,7 +50,7 @@ class AgentPlugin(SpyderDockablePlugin):
     CONF_FILE = True
     CONF_VERSION = "1.0.0"
     CONF_DEFAULTS: ClassVar = [
-        (NAME, {"first_press": "info", "instructions": ""}),
+        (NAME, {"access": "full", "first_press": "info", "instructions": ""}),
         ("shortcuts", {f"{NAME}/{SHARE}": "Ctrl+Alt+K", f"{NAME}/{COPY_LOCATION}": "Ctrl+Alt+C"}),
     ]
 
@@ -70,24 +72,31 @@ class AgentPlugin(SpyderDockablePlugin):
         self._undo_for_consoles = ExitStack()
         self._copier = copier = Copier(self)
         self._share = self._create_shortcut(SHARE, "Share with an agent", copier.press_share)
-        self._share.setIcon(agent_icon())
         self._locate = self._create_shortcut(
             COPY_LOCATION, "Copy file location", copier.press_location
         )
-        self._console_actions = [self._share] + [
+        self._console_actions = [
             self.create_action(
                 f"copy {kind}", text, triggered=lambda _=False, kind=kind: copier.share(kind)
             )
             for kind, text in [
-                ("prompt", "Copy agent prompt"),
+                ("prompt", "Share with an agent"),
                 ("info", "Copy connection info"),
                 ("key", "Copy connection info with key"),
             ]
         ]
+        self._console_actions[0].setIcon(agent_icon())
+        self._access = AccessChoice(self)
+        self._console_actions.append(self._access.stop)
+        self._show_work = self.create_action(
+            "show work", "Show the agent's work", triggered=lambda _=False: self._go_to_work()
+        )
+        self._tab_icon = agent_icon()
         self._clashes = ClashWarning(self.main, [self._share, self._locate])
         self._altgr = AltGrGuard(self, [self._share, self._locate])
         self._clash_timer = QTimer(self, singleShot=True, interval=500, timeout=self._check_keys)
         pane = self.get_widget()
+        self._access.add_to(pane.access_menu)
         pane.sig_share_requested.connect(partial(copier.share, "prompt"))
         pane.sig_insert_requested.connect(self._insert_in_editor)
         pane.sig_message.connect(self.tell)
@@ -176,8 +185,12 @@ class AgentPlugin(SpyderDockablePlugin):
     @on_plugin_available(plugin=Plugins.StatusBar)
     def on_status_bar_available(self) -> None:
         self._status = AgentStatus(self.get_widget())
-        self._status.sig_clicked.connect(self.switch_to_plugin)
-        self._status.show_console(None)
+        self._status.menu = menu = SpyderMenu(self._status)
+        for action in (self._show_work, self._console_actions[0]):
+            menu.add_action(action, section="main")
+        self._access.add_to(menu)
+        self._status.sig_clicked.connect(self._status.show_menu)
+        self._status.show_consoles(None, None)
         self.get_plugin(Plugins.StatusBar).add_status_widget(self._status)
 
     @on_plugin_teardown(plugin=Plugins.StatusBar)
@@ -201,18 +214,26 @@ class AgentPlugin(SpyderDockablePlugin):
         editor = self.get_plugin(Plugins.Editor, error=False)
         return editor.get_current_editor() if editor else None
 
+    def editor_stack(self) -> Any:
+        editor = self.get_plugin(Plugins.Editor, error=False)
+        return editor.get_widget().get_current_editorstack() if editor else None
+
     def _add_console(self, shell: Any) -> None:
         from spyder_jk.console.console import Console
 
         if shell not in self._consoles:
-            self._consoles[shell] = console = Console(shell)
+            self._consoles[shell] = console = Console(shell, self)
             console.sig_changed.connect(self._show_current_console)
             console.sig_restarted.connect(self._on_restart)
+            console.requests.sig_arrived.connect(self._on_request)
+            console.share.sig_changed.connect(self._mark_tabs)
             self._show_current_console()
 
     def _remove_console(self, shell: Any) -> None:
         if shell in self._consoles:
             self._consoles.pop(shell).close()
+            for console in self._consoles.values():  # One of them may have the same kernel.
+                console.share.record_again()
             self._show_current_console()
 
     def _forget_consoles(self) -> None:
@@ -220,13 +241,43 @@ class AgentPlugin(SpyderDockablePlugin):
         while self._consoles:
             console = self._consoles.popitem()[1]
             console.sig_changed.disconnect(self._show_current_console)
+            self._mark_tab(console, QIcon())
+            console.leave_kernel()
             console.close()
+
+    def _mark_tab(self, console: Console, icon: QIcon) -> None:
+        tabs = console.client.container.tabwidget
+        tabs.setTabIcon(tabs.indexOf(console.client), icon)
+
+    def _mark_tabs(self) -> None:
+        for console in self._consoles.values():
+            self._mark_tab(console, self._tab_icon if console.share.is_shared else QIcon())
+
+    def _elsewhere(self) -> Console | None:
+        current = self.current_console()
+        return most_pressing(c for c in self._consoles.values() if c is not current)
 
     def _show_current_console(self, _shell: object = None) -> None:
         console = self.current_console()
+        if console:
+            console.activity.is_unseen = False
         self.get_widget().show_console(console)
+        self._access.refresh()
         if self._status:
-            self._status.show_console(console)
+            self._status.show_consoles(console, self._elsewhere())
+
+    def _go_to_work(self) -> None:
+        current, other = self.current_console(), self._elsewhere()
+        if other and not (current and current.requests.waiting):
+            other.client.container.tabwidget.setCurrentWidget(other.client)
+        self.switch_to_plugin()
+
+    def _on_request(self) -> None:
+        """It takes no focus, and opens no pane that the user has closed."""
+        current = self.current_console()
+        if current and current.requests.waiting and self.dockwidget.isVisible():
+            self.dockwidget.raise_()
+        self.tell("An agent waits for your approval in the Agent pane.")
 
     def _keys(self) -> str:
         return str(self._share.shortcut().toString(QKeySequence.NativeText))
@@ -244,12 +295,13 @@ class AgentPlugin(SpyderDockablePlugin):
         self._on_new_shortcuts()
 
     def _on_restart(self, console: Console) -> None:
-        how = f" with {self._keys()}" if self._keys() else ""
-        message = f"{console.client.get_name()} has restarted. Share it again{how}."
+        message = f"{console.client.get_name()} has restarted, and is still shared."
         console.activity.announce(message)
         self.tell(message)
 
     def _insert_in_editor(self, code: str) -> None:
+        from spyder_jk.editor.indenting import indented, margin_below
+
         editor = self.current_editor()
         if editor is None or editor.isReadOnly():
             self.tell("Nothing was inserted. The editor has no file that can be changed.")
@@ -258,7 +310,9 @@ class AgentPlugin(SpyderDockablePlugin):
         cursor = editor.textCursor()
         cursor.clearSelection()
         cursor.movePosition(cursor.MoveOperation.EndOfBlock)
+        lines, line = editor.toPlainText().split("\n"), cursor.block().text()
+        code = indented(code, margin_below(lines, cursor.blockNumber(), editor.indent_chars))
         editor.setTextCursor(cursor)
-        editor.insert_text(("\n" if cursor.block().text() else "") + code)
+        editor.insert_text(f"\n{code}" if line.strip() else code.removeprefix(line))
         self.get_plugin(Plugins.Editor).switch_to_plugin()
         editor.setFocus()

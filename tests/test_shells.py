@@ -87,10 +87,10 @@ def test_the_prompt_and_the_skill_run_as_written(run_lines, one_session, home, m
     folder.mkdir()
     monkeypatch.setattr(command_line, "executable", lambda: [shutil.copy(JK, folder)])
     target = FileTarget(shutil.copy(one_session.file, folder))
-    share.mark_shared(target)
+    one_session.jk("share", "--no-copy")
     one_session.run("import pandas as pd; df = pd.DataFrame({'a': [1, None]})")
     (home / "step.py").write_text(CODE, "utf-8")
-    pasted = re.findall(r"(?m)^'?/.*", share.prompt(target))
+    pasted = re.findall(r"(?m)^'?/.*", share.prompt(target, "full"))
     assert len(pasted) == 7
     assert "hello" in run_lines(pasted)
     run_lines(re.findall(r"(?m)^ *(jk .*)", (ROOT / "resources" / "SKILL.md").read_text()))

@@ -37,8 +37,8 @@ COMMON = (
         "-f",
         "--connection-file",
         metavar="KERNEL",
-        help="a connection file's path or name, the start of a kernel's id, the connection JSON, "
-        "or what %%connect_info prints; with --server, an id or a notebook's path",
+        help="a share's name, a connection file's path or name, the start of a kernel's id, the "
+        "connection JSON, or what %%connect_info prints; with --server, an id or a notebook's path",
     ),
     option("--name", help="a kernel of jk's own"),
     option("--server", metavar="URL", help="a Jupyter server, hub or gateway"),
@@ -71,7 +71,8 @@ GROUPS: dict[str, dict[str, Command]] = {
             flag("--info", "the connection info instead of the prompt"),
             flag("--with-key", "include the secret key, for use on another machine"),
             flag("--no-copy", "leave the clipboard alone"),
-            flag("--stop", "stop sharing, so that jk no longer picks this kernel by itself"),
+            option("--access", choices=("read", "ask", "full"), help="what the agent may do"),
+            flag("--stop", "stop sharing: jk refuses this kernel until it is shared again"),
             option("--label", help="what `jk kernels` calls this kernel"),
         ),
     },
@@ -123,6 +124,12 @@ GROUPS: dict[str, dict[str, Command]] = {
             option("--seconds", metavar="S", default=2, help="how long to sample (default 2)"),
         ),
         "plots": Command("session", "open and recent figures, as image files", "jk plots"),
+        "editor": Command(
+            "session",
+            "Spyder's open files, and one's unsaved text, cursor, cell and selection",
+            "jk editor\njk editor analysis.py",
+            option("path", nargs="?", default="", metavar="FILE", help="default: the current one"),
+        ),
         "log": Command(
             "session",
             "what was run in a kernel through jk",
@@ -165,6 +172,17 @@ GROUPS: dict[str, dict[str, Command]] = {
             option("id", nargs="?", metavar="ID", help="take back each run, back to this one"),
             flag("--force", "even if a variable has changed since, or some cannot be restored"),
             flag("--forget", "undo nothing, and free the memory that is kept for undoing"),
+        ),
+        "edit": Command(
+            "session",
+            "replace text in a file that is open in Spyder, without saving it",
+            'jk edit analysis.py --old "alpha = 0.1" --new "alpha = 0.05"\n'
+            "jk edit analysis.py --old-file before.txt --new-file after.txt",
+            option("path", metavar="FILE", help="its path, or the end of that"),
+            option("--old", metavar="TEXT", help="text that occurs exactly once in the buffer"),
+            option("--new", metavar="TEXT", help="what takes its place"),
+            option("--old-file", metavar="F", help="--old from a UTF-8 file; - is standard input"),
+            option("--new-file", metavar="F", help="--new from a UTF-8 file; - is standard input"),
         ),
         "wait": Command(
             "session",

@@ -50,11 +50,15 @@ def _code(args: Namespace) -> str:
         raise InvalidRequest(f"Give the code in exactly one way: as {word}, --file F or --stdin.")
     if args.code is not None:
         return str(args.code)
+    return _text_of(args.file)
+
+
+def _text_of(path: str | None) -> str:
     import json
 
-    source = args.file or "standard input"
+    source = "standard input" if path is None else path
     try:
-        with open(sys.stdin.fileno() if args.stdin else args.file, "rb") as file:
+        with open(sys.stdin.fileno() if path is None else path, "rb") as file:
             data = file.read(4 * MAX_CODE_CHARS + 4)
         return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
     except OSError as error:
@@ -123,6 +127,22 @@ def run_plots(args: Namespace) -> int:
 def run_export(args: Namespace) -> int:
     options = {"force": args.force, "dpi": args.dpi, **_frame(args)}
     return _call(args, Client.export, args.variable, args.path, **options)
+
+
+def run_editor(args: Namespace) -> int:
+    return _call(args, Client.get_editor, args.path)
+
+
+def run_edit(args: Namespace) -> int:
+    def text(name: str, given: str | None, file: str | None) -> str:
+        if (given is None) == (file is None):
+            raise InvalidRequest(f"Give exactly one of --{name} TEXT and --{name}-file F.")
+        return _text_of(None if file == "-" else file) if given is None else given
+
+    if args.old_file == args.new_file == "-":
+        raise InvalidRequest("Standard input can give only one of the two texts. Use a file.")
+    old, new = text("old", args.old, args.old_file), text("new", args.new, args.new_file)
+    return _call(args, Client.edit, args.path, old, new)
 
 
 def run_log(args: Namespace) -> int:

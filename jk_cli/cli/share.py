@@ -6,7 +6,8 @@ from argparse import Namespace
 
 from jk_cli.cli import output
 from jk_cli.cli.session import client_for
-from jk_cli.kernels import share
+from jk_cli.errors import InvalidRequest
+from jk_cli.kernels import grants, share
 from jk_cli.kernels.local_processes import server_of
 from jk_cli.render.command_line import quote
 from jk_cli.transport import server
@@ -40,17 +41,23 @@ def _server_note(target: Target) -> str:
 def run_share(args: Namespace) -> int:
     with client_for(args) as client:
         if args.stop:
-            share.unmark_shared(client.target)
-            return output.done(args, "This session is no longer shared.")
-        target, note = client.target, _server_note(client.target)
-        if args.info:
-            text = share.connection_info(target, with_key=args.with_key)
-        else:
-            text = share.prompt(target, with_key=args.with_key, notes=[note])
-        client.prepare()
-        share.mark_shared(target, args.label)
+            if args.access:
+                raise InvalidRequest("--stop ends all access. Give it without --access.")
+            grants.stop(client)
+            return output.done(args, "This session is no longer shared, and jk now refuses it.")
+        # Whatever cannot be put into words is refused before anything is shared.
+        if args.info or args.with_key:
+            text = share.connection_info(client.target, with_key=args.with_key)
+        if not args.info:
+            share.check_can_be_named(client.target)
+        target, level, has_editor = grants.share(client, args.access, args.label)
+        if not args.info:
+            notes = [_server_note(target)]
+            text = share.prompt(
+                target, level, has_editor=has_editor, with_key=args.with_key, notes=notes
+            )
     copied = not args.no_copy and share.copy_to_clipboard(text)
-    output.done(args, text, text=text, copied=copied)
+    output.done(args, text, text=text, copied=copied, access=level)
     if not (args.json or args.no_copy):
         note = "Copied to the clipboard." if copied else "No clipboard here: copy the text above."
         output.write("stderr", f"\n{note}\n")

@@ -58,6 +58,8 @@ class Call:
         # How the kernel died during the call, and what happened to it before.
         self.death: str | None = None
         self.news: list[str] = []
+        # Why it has not started, if not for a busy kernel.
+        self.held_up_by: str | None = None
         self._result: Result | None = None
 
     def begin_again(self) -> None:
@@ -99,10 +101,14 @@ class Call:
             return None
         waited = "Cancelled" if self.cancelled else f"Timed out after {self.deadline.seconds:g} s"
         look = f"See what runs with: {self._command('status')}"
+        if result.started is False and self.held_up_by:
+            return f"{waited}: {self.held_up_by}, so this did not start and never will."
         if result.started is False:
             return (
                 f"{waited}: the kernel was not free, so this did not start and never will. {look}"
             )
+        if self.operation.uses_editor:
+            return f"{waited}, with no word from Spyder's window. See `jk editor` for the buffer."
         if self.operation.ends_with_caller and not self.operation.runs_code:
             return f"{waited}. Nothing was written; give it a longer --timeout."
         if self.run.outcome:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from jk_cli import settings
-from jk_cli.client import control, dispatch, guest_source, handshake
+from jk_cli.client import control, dispatch, guest_source
 from jk_cli.client.call import Call
 from jk_cli.client.deadline import Deadline
 from jk_cli.client.journal import UNFINISHED, Journal
@@ -71,6 +71,10 @@ def _checked_id(run_id: str) -> str:
     if not re.fullmatch("[0-9a-f]{21}", run_id):
         raise UnknownRun(f"{run_id[:80]!r} is not the id of a run. `jk log` lists them.")
     return run_id
+
+
+def _in_editor(file: str | os.PathLike[str]) -> dict[str, str]:
+    return {"name": os.fspath(file), "path": os.path.abspath(os.path.expanduser(file))}
 
 
 class Client:
@@ -239,6 +243,20 @@ class Client:
         """The open figures and those shown lately, as files listed in `images`."""
         return self._read("plots", {}, options)
 
+    def get_editor(self, file: str | os.PathLike[str] = "", **options: Unpack[Options]) -> Result:
+        """Spyder's open files, and one's buffer, cursor, cell and selection: the current one's."""
+        return self._read("editor", _in_editor(file), options)
+
+    def edit(
+        self, file: str | os.PathLike[str], old: str, new: str, **options: Unpack[Options]
+    ) -> Result:
+        """Replace text that occurs once in a file that is open in Spyder. Nothing is saved."""
+        old, new = (re.sub("\r\n?", "\n", text) for text in (old, new))
+        if not (file and old) or old == new:
+            cause = "the old and the new text are the same" if file and old else "one is empty"
+            raise InvalidRequest(f"Give a file, and text that occurs once in it: {cause}.")
+        return self._read("edit", {**_in_editor(file), "old": old, "new": new}, options)
+
     def export(
         self,
         name: str,
@@ -309,13 +327,3 @@ class Client:
         record.update(elapsed_seconds=round(time.monotonic() - started, 6))
         record.update({"timed_out": status == "timeout", "error": None, "interrupted": False})
         return Record({**record, **outcome})
-
-    def prepare(self, *, timeout: float = 2) -> None:
-        """Let jk see inside the kernel during later cells. A busy kernel is not waited for."""
-        deadline = Deadline(timeout)
-        with self.conversation(timeout) as conversation:
-            found = handshake.greet(conversation, deadline, until_free=False)
-            if conversation.language == "python" and not conversation.guest:
-                request = handshake.request_guest(conversation)
-                conversation.reply(request, deadline if found == "free" else deadline.within(0.05))
-            conversation.last_seen.remember(conversation.instance)

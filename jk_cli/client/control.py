@@ -40,6 +40,7 @@ def _find_out(conversation: Conversation, deadline: Deadline) -> dict[str, Any]:
         )
         return {"state": "unreachable", "cause": cause}
     found = handshake.greet(conversation, deadline, until_free=False)
+    conversation.require("read", "status")
     facts = {"state": "idle" if found == "free" else "busy", "language": conversation.language}
     if conversation.guest and found != "silent":
         reply = conversation.ask_guest({"action": "status"}, Deadline(1))
@@ -61,6 +62,7 @@ def interrupt(
 ) -> dict[str, Any]:
     idle = {"status": "ok"}
     found = handshake.greet(conversation, deadline, until_free=False)
+    conversation.require("control" if force else "try", "interrupt" + " --force" * force)
     if found == "free":
         return idle
     if found == "silent" or not conversation.guest:

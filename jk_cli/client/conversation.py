@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from jk_cli import settings
 from jk_cli.client import guest_source
 from jk_cli.client.deadline import Deadline
 from jk_cli.client.restarts import LastSeen
-from jk_cli.errors import GuestFault, KernelDead, UnsupportedKernel
+from jk_cli.errors import AccessDenied, GuestFault, KernelDead, NeedsApproval, UnsupportedKernel
 from jk_cli.transport import wire
 from jk_cli.transport.base import Target
 from jk_cli.transport.wire import Message
@@ -51,6 +51,28 @@ class Conversation:
         self.free_at = (0.0, 0.0)
         # An unanswered request on control, when it was sent, and a hello sent after it.
         self._asked: tuple[str, float, str | None] | None = None
+        # Sent with every request: the `grant` on record, and whether it is `by_user`.
+        self.standing: dict[str, Any] = {}
+        # Called at each answer to a hello. It may end the call by raising.
+        self.on_hello: Callable[[], None] | None = None
+
+    def begin(self, target: Target) -> None:
+        """Before each call, since the user may have changed the access."""
+        grant, self.on_hello = target.grant(), None
+        self.standing = {"by_user": True} if target.by_user else {"grant": grant} if grant else {}
+
+    @property
+    def level(self) -> str:
+        grant = self.guest["grant"] if self.guest else self.standing.get("grant")
+        return grant["level"] if grant and "by_user" not in self.standing else "full"
+
+    def require(self, need: str, command: str) -> None:
+        """The guest checks too. This is for a kernel that is busy, or has no guest."""
+        if self.level != "full":
+            from jk_cli.guest.levels import refusal
+
+            if cause := refusal(self.level, need, command):
+                raise AccessDenied(cause)
 
     def send(self, channel: str, kind: str, content: Mapping[str, Any], msg_id: str = "") -> str:
         message = wire.new_message(kind, content, self._session)
@@ -61,7 +83,7 @@ class Conversation:
 
     def say_hello(self, channel: str) -> str:
         greeting = {"jk": guest_source.package(), "debug": settings.is_debugging()}
-        return self.send(channel, "kernel_info_request", greeting)
+        return self.send(channel, "kernel_info_request", {**greeting, **self.standing})
 
     def note_hello(self, reply: Message) -> None:
         session, content = reply["header"].get("session"), reply["content"]
@@ -75,9 +97,12 @@ class Conversation:
             self.free_at = (time.monotonic(), self.guest["clock"])
         for fault in self.guest["log"] if self.guest else ():
             settings.debug(f"earlier, in the kernel, {fault}")
+        if self.on_hello:
+            self.on_hello()
 
     def send_to_guest(self, channel: str, request: Request, msg_id: str = "") -> str:
-        msg_id = self.send(channel, guest_source.package() + "_request", request, msg_id)
+        content = {**request, **self.standing}
+        msg_id = self.send(channel, guest_source.package() + "_request", content, msg_id)
         if channel == "control":
             self._asked = (msg_id, time.monotonic(), None)
         return msg_id
@@ -95,6 +120,8 @@ class Conversation:
             if content.get("kind") == "fault":
                 settings.debug(content["details"])
                 raise GuestFault(content["error"])
+            if content.get("kind") == "denied":
+                raise (NeedsApproval if content["can_ask"] else AccessDenied)(content["error"])
         return message
 
     def _watch_control(

@@ -17,6 +17,7 @@ from jk_cli.errors import (
     GuestFault,
     KernelClientError,
     KernelDead,
+    NeedsApproval,
     UnknownRun,
 )
 from jk_cli.guest.operations import OPERATIONS
@@ -82,7 +83,10 @@ def _converse(pool: Pool, call: Call, args: dict[str, Any] | None) -> str | None
             if pool.target.notes:  # The time taken to create a kernel is not the code's.
                 call.deadline = Deadline(call.deadline.seconds, call.deadline.cancelled)
             try:
-                _rejoin(conversation, call) if args is None else _start(conversation, call, args)
+                if args is None:
+                    _rejoin(conversation, call)
+                else:
+                    _start_if_allowed(pool, conversation, call, args)
             except KeyboardInterrupt:
                 call.cancelled = True
                 if args is not None and call.is_in_guest:
@@ -98,6 +102,39 @@ def _converse(pool: Pool, call: Call, args: dict[str, Any] | None) -> str | None
             raise
         _resume(pool, call, conversation.instance)
     return conversation.instance if conversation else None
+
+
+def _start_if_allowed(
+    pool: Pool, conversation: Conversation, call: Call, args: dict[str, Any]
+) -> None:
+    operation, is_approved = call.operation, False
+    acts = operation.runs_code or operation.changes_editor
+
+    def check() -> None:
+        """At each hello, so that a busy kernel is not waited for only to be refused."""
+        if call.run.started is not False:
+            return
+        conversation.require(need := operation.need, operation.command)
+        if acts:
+            pool.refuse_if_surprising(conversation)
+        if conversation.guest and (conversation.level, need, is_approved) == (
+            "ask",
+            "change",
+            False,
+        ):
+            raise NeedsApproval("This needs the user's approval.")
+
+    conversation.on_hello = check
+    if acts and conversation.instance:  # A connection that was just used sends no hello.
+        pool.refuse_if_surprising(conversation)
+    try:
+        _start(conversation, call, args)
+    except NeedsApproval:
+        from jk_cli.client import approval
+
+        if is_approved := approval.obtain(conversation, call, args):
+            with approval.in_use(conversation, call):
+                _start(conversation, call, args)
 
 
 def _start(conversation: Conversation, call: Call, args: dict[str, Any]) -> None:

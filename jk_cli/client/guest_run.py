@@ -9,7 +9,7 @@ from jk_cli.client import handshake
 from jk_cli.client.call import Call
 from jk_cli.client.conversation import Conversation, answered_by
 from jk_cli.client.deadline import Deadline
-from jk_cli.errors import UnknownRun
+from jk_cli.errors import InvalidRequest, UnknownRun
 
 if TYPE_CHECKING:
     from jk_cli.guest.protocol import Interruption, Progress, Start
@@ -51,6 +51,9 @@ class GuestRun:
             self._call.deadline,
             self._call.operation,
         )
+        if operation.uses_editor:
+            self._start_in_window(args)
+            return
         lease, is_read = LEASE_SECONDS, not operation.runs_code
         # A frame of the running cell will be gone by the time that the kernel is free.
         cannot_wait = bool(args.get("where") and not args["where"]["error"])
@@ -93,6 +96,19 @@ class GuestRun:
             if self._run.started is not False:
                 return
             self._run.phase, lease = "unsent", lease * 2
+
+    def _start_in_window(self, args: dict[str, Any]) -> None:
+        """Spyder's plugin has put the guest in, and neither needs the kernel to be free."""
+        conversation, deadline = self._conversation, self._call.deadline
+        while handshake.greet(conversation, deadline, until_free=False) == "silent":
+            if not deadline.left:
+                return
+        if not conversation.guest:
+            from jk_cli.guest.window import NO_EDITOR
+
+            raise InvalidRequest(NO_EDITOR)
+        self._run.phase = "sent"
+        self.follow(deadline, self._request(args, expires=None))
 
     def follow(self, deadline: Deadline, read: Start | None = None) -> None:
         """Collect until the run is over or the time is up."""

@@ -82,6 +82,9 @@ class Journal:
             "seconds": seconds or result.elapsed_seconds,
             **clipped_output(result),
             "changes": result.changes[:LIST_ITEMS],
+            "changed_nothing": result.status in ("ok", "error")
+            and result.undoable
+            and not (result.changes or result.unchecked),
         }
         self._save({**entry, **outcome})
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from jk_cli.client.conversation import Conversation
 from jk_cli.client.restarts import RESTARTED
-from jk_cli.errors import ConnectionLost, KernelDead
+from jk_cli.errors import ConnectionLost, KernelDead, SessionChanged
 from jk_cli.transport.base import Target
 
 KEPT_OPEN = 8
@@ -34,6 +34,7 @@ class Pool:
     def borrow(self, seconds: float, probing: bool = False) -> Iterator[Conversation]:
         conversation = self._reuse() or Conversation(self.target, seconds, probing)
         try:
+            conversation.begin(self.target)
             yield conversation
         except BaseException:
             conversation.transport.close()
@@ -58,5 +59,16 @@ class Pool:
     def news(self, conversation: Conversation) -> list[str]:
         """What has happened to the kernel since the last call. Each piece is told once."""
         notes, self.target.notes = self.target.notes, ()
+        surprises = self._surprises(conversation)
+        return list(notes or surprises)
+
+    def _surprises(self, conversation: Conversation) -> list[str]:
         restarted = conversation.last_seen.is_a_restart(conversation.instance)
-        return list(notes or ([RESTARTED] if restarted else []))
+        return [note for note in (self.target.move(), restarted and RESTARTED) if note]
+
+    def refuse_if_surprising(self, conversation: Conversation) -> None:
+        """Code that was written for one shared session must not run in another unannounced."""
+        is_shared = self.target.is_unnamed_choice or "grant" in conversation.standing
+        if is_shared and (surprises := self._surprises(conversation)):
+            advice = "Nothing was run. If the code still makes sense, send it again."
+            raise SessionChanged(" ".join([*surprises, advice]))

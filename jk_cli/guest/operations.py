@@ -17,6 +17,8 @@ class Operation:
         runs_code: bool = False,
         runs_when_paused: bool = False,
         changes_session: bool = False,
+        uses_editor: bool = False,
+        changes_editor: bool = False,
         can_be_awaited: bool = False,
         journalled: bool = False,
         ends_with_caller: bool = False,
@@ -32,6 +34,13 @@ class Operation:
         # A debugger's prompt will do in place of a free kernel.
         self.runs_when_paused = runs_when_paused
         self.changes_session = changes_session
+        # Spyder's window answers it, whatever the kernel is doing.
+        self.uses_editor = uses_editor
+        self.changes_editor = changes_editor
+        # What the level of access must allow.
+        self.need = (
+            "change" if changes_session or changes_editor else "try" if runs_code else "read"
+        )
         # It goes on after a timeout, and `jk wait` can collect it.
         self.can_be_awaited = can_be_awaited
         self.journalled = journalled
@@ -85,6 +94,8 @@ OPERATIONS = {
         Operation("cell", "console.history:one_cell", command="history --cell"),
         Operation("error", "console.history:last_error", command="history --error"),
         Operation("export", "export.transfer:export", ends_with_caller=True),
+        Operation("editor", "window:put_to_window", uses_editor=True),
+        Operation("edit", "window:put_to_window", uses_editor=True, changes_editor=True),
         Operation("wait", can_be_awaited=True),
         Operation("log", keeps="last"),
     )

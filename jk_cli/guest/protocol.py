@@ -11,7 +11,21 @@ from typing import Any, Dict, Literal, TypedDict, Union
 Facts = Dict[str, Any]
 
 
-# Requests. Each names its `action`.
+class Grant(TypedDict):
+    """How a session is shared. Each change is published as `jk_grant`."""
+
+    # New at each change.
+    id: str
+    # One of `levels.LEVELS`, and the widest that a command from outside may set.
+    level: str
+    ceiling: str
+    # What `-f` takes, and what the user calls the session.
+    name: str | None
+    label: str | None
+
+
+# Requests. Each names its `action`. Any of them, and a hello, may also bring the `grant` that its
+# sender has on record, and `by_user` if it comes from Spyder's window.
 
 
 class Start(TypedDict):
@@ -71,7 +85,49 @@ class Expire(TypedDict):
     note: str
 
 
-Request = Union[Start, Poll, Interrupt, AskStatus, Expire]
+VerdictState = Literal["waiting", "approved", "refused", "lapsed"]
+
+
+class AskUser(TypedDict):
+    """Repeated until there is a verdict. The first is published as `jk_request`."""
+
+    action: Literal["ask"]
+    id: str
+    op: str
+    args: dict[str, Any]
+    seconds: float
+
+
+class Decide(TypedDict):
+    """From the window. With no `state`, it only asks."""
+
+    action: Literal["decide"]
+    id: str
+    state: Literal["approved", "refused"] | None
+    reason: str
+
+
+class Attach(TypedDict):
+    action: Literal["attach"]
+    present: bool
+
+
+class Claim(TypedDict):
+    """The window takes on a run that is for the editor."""
+
+    action: Literal["claim"]
+    id: str
+
+
+class Answer(TypedDict):
+    action: Literal["answer"]
+    id: str
+    report: Facts
+    refusal: str
+
+
+ForTheWindow = Union[AskUser, Decide, Attach, Claim, Answer]
+Request = Union[ForTheWindow, Start, Poll, Interrupt, AskStatus, Expire]
 
 
 # A run's events are lines of JSON, `[kind, payload]`. Its outcome follows them.
@@ -123,6 +179,8 @@ class Hello(TypedDict):
     host: str
     # The guest's recent faults, if the caller asked for them.
     log: list[str]
+    grant: Grant | None
+    has_window: bool
 
 
 class Progress(TypedDict):
@@ -173,7 +231,34 @@ class Fault(TypedDict):
     details: str
 
 
-Reply = Union[Hello, Progress, Status, Interruption, Done, Fault]
+class Denied(TypedDict):
+    """The level of access forbids the request or, with `can_ask`, wants the user's approval."""
+
+    kind: Literal["denied"]
+    error: str
+    can_ask: bool
+
+
+class Verdict(TypedDict):
+    kind: Literal["verdict"]
+    state: VerdictState
+    reason: str
+
+
+class Sharing(TypedDict):
+    kind: Literal["sharing"]
+    grant: Grant | None
+
+
+class Question(TypedDict):
+    kind: Literal["question"]
+    # None if the run is no longer to be had.
+    args: dict[str, Any] | None
+
+
+Reply = Union[
+    Denied, Verdict, Sharing, Question, Hello, Progress, Status, Interruption, Done, Fault
+]
 
 
 class Activity(TypedDict):

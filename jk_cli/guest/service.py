@@ -11,9 +11,9 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
-from typing import Any, Callable
+from typing import Any, Callable, cast
 
-from . import hooks
+from . import hooks, window
 from .console import main_thread
 from .inspect.figures import borrowed_figures
 from .operations import OPERATIONS
@@ -65,8 +65,12 @@ class Service:
         """Every kernel answers `kernel_info_request`, so it is a safe way to ask if we are here."""
         if greeting.get("jk") != PACKAGE:
             return None
+        access = self.session.access
+        access.take(greeting)
         return {
             "kind": "hello",
+            "grant": access.grant,
+            "has_window": access.has_window,
             "clock": time.monotonic(),
             "busy": self.session.is_busy,
             "paused": self.session.paused() is not None,
@@ -78,6 +82,9 @@ class Service:
     async def on_shell(self, request: Start, reply: Callable[[Reply], None]) -> None:
         """Run a request on the main thread, unless its sender may have given up on it."""
         try:
+            if denied := self._check_access(request):
+                reply(denied)
+                return
             run = Run(request)
             with self._lock:
                 admitted = run.id not in self._runs and time.monotonic() <= (
@@ -92,6 +99,13 @@ class Service:
                 reply(self._runs.progress(run.id, 0))
         except Exception as error:
             reply(hooks.note_fault("start", error))
+
+    def _check_access(self, request: Request) -> Reply | None:
+        """Every request passes this. One that has started is not denied after the fact."""
+        with self._lock:
+            if request["action"] == "start" and request["id"] in self._runs:
+                return None
+            return self.session.access.check(request)
 
     async def _run_on_main_thread(
         self, run: Run, request: Start, reply: Callable[[Reply], None]
@@ -150,6 +164,11 @@ class Service:
     def on_control(self, request: Request) -> Reply:
         """Answer at once, whatever the main thread is doing."""
         try:
+            reply = self._check_access(request) or window.serve(self.session, request)
+            if reply:
+                return reply
+            if request["action"] == "start" and OPERATIONS[request["op"]].uses_editor:
+                return self._put_to_window(request)
             if request["action"] == "start":
                 runs_code = OPERATIONS[request["op"]].runs_code
                 return self._run_at_a_prompt(request) if runs_code else self._read_aside(request)
@@ -159,13 +178,14 @@ class Service:
                 return self._interrupt(request)
             if request["action"] == "expire":
                 return self._expire_when_idle(request)
-            return self._poll(request)
+            return self._poll(cast(Poll, request))
         except Exception as error:
             return hooks.note_fault(str(request.get("action")), error)
 
     def _poll(self, request: Poll) -> Progress:
         if request["action"] == "withdraw":
             self._runs.withdraw(request["id"])
+        self.session.questions.give_up_on_stale()
         from_caller = request["action"] == "progress"
         return self._runs.progress(request["id"], request["offset"], from_caller)
 
@@ -196,6 +216,18 @@ class Service:
                 run.refuse(Refusal(refusal))
                 run.finish()
                 self._runs.add(run)
+        return self._runs.progress(request["id"], 0)
+
+    def _put_to_window(self, request: Start) -> Progress:
+        with self._lock:
+            if request["id"] not in self._runs:
+                self._runs.add(run := Run(request))
+                try:
+                    _HANDLERS[request["op"]](self.session, run, **request["args"])
+                    self._announce(run, request)
+                except Exception as error:
+                    self._fail(run, error)
+                    run.finish()
         return self._runs.progress(request["id"], 0)
 
     def _read_aside(self, request: Start) -> Progress:

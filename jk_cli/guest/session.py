@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack
 from typing import Any, Literal, Mapping
 
+from .access import Access
 from .console import stacks
 from .console.cells import Cell, Cells, Output
 from .hooks import guarded
@@ -18,6 +19,7 @@ from .inspect.previews import shorten
 from .protocol import Ended, Running, Started
 from .run.runs import Run
 from .snapshot.undo import History
+from .window import Questions
 
 if sys.platform == "win32":
     from .run.waits import end_waits
@@ -43,6 +45,7 @@ class Session:
         self.last_active = time.monotonic()
         self.cells = Cells(undo, shell, self._open_cell)
         self.history = History(shell)
+        self.access, self.questions = Access(shell, self.tell_window), Questions()
         for event, ours in (("pre_run_cell", self._note_start), ("post_run_cell", self._note_cell)):
             callback = guarded(undo, lambda info: None, ours, event)
             shell.events.register(event, callback)
@@ -63,6 +66,9 @@ class Session:
 
     def show(self, msg_type: str, content: Mapping[str, object]) -> None:
         """Pass an `exec`'s input, display or result on to the user's front end, if it has one."""
+
+    def tell_window(self, msg_type: str, content: Mapping[str, object]) -> None:
+        """For Spyder's plugin, if it is listening."""
 
     def announce_start(self, activity: Started) -> None:
         raise NotImplementedError

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import shlex
 import subprocess
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 from IPython.core.error import UsageError
 
@@ -15,7 +16,7 @@ from jk_cli.guest import bootstrap
 
 HELP = """Let an agent work in this session: copy a prompt for it, and show the prompt.
 
-%jk_share [--info] [--with-key] [--no-copy] [--label TEXT] [--stop]
+%jk_share [--access read|ask|full] [--info] [--with-key] [--no-copy] [--label TEXT] [--stop]
 """
 SECONDS = 20
 
@@ -66,6 +67,7 @@ def _stop_terminal() -> None:
     global _server
     server, _server = _server, None
     if server:
+        _set_access("terminal", "none")
         server.stop()
     print("This session is no longer shared." if server else "This session was not shared.")
 
@@ -87,6 +89,31 @@ def _run_jk_share(python: str, words: list[str]) -> subprocess.CompletedProcess[
         raise UsageError(f"jk could not be run ({error}). Run `jk setup ipython` again.") from None
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. {HELP}")
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    """Here as well as in `jk share`, so that a mistyped line changes no access."""
+    parser = _Parser(add_help=False)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--access", choices=("read", "ask", "full"))
+    choice.add_argument("--stop", action="store_const", const="none", dest="access")
+    for flag in ("--info", "--with-key", "--no-copy", "--json"):
+        parser.add_argument(flag, action="store_true")
+    parser.add_argument("--label")
+    return parser.parse_args(words)
+
+
+def _set_access(host: str, level: str | None) -> None:
+    session = sys.modules[f"{guest_source.package()}.hosts.{host}"].session
+    if level == "ask" and not session.access.has_window:
+        raise UsageError("`ask` needs Spyder with jk's plugin. Choose read or full.")
+    if not session.current_run:  # In an agent's own code, it counts as a command from outside.
+        session.access.set_from_inside(level)
+
+
 def share(shell: Any, python: str, line: str) -> None:
     try:
         words = shlex.split(line, comments=True)
@@ -96,10 +123,12 @@ def share(shell: Any, python: str, line: str) -> None:
     if "-h" in words or "--help" in words:
         print(HELP)
         return
-    if "--stop" in words and not in_kernel:
+    level = _parse(words).access
+    if level == "none" and not in_kernel:
         _stop_terminal()
         return
     file = _serve_kernel() if in_kernel else _serve_terminal(shell)
+    _set_access("ipykernel" if in_kernel else "terminal", level)
     label = [] if in_kernel else ["--label", "terminal IPython"]
     done = _run_jk_share(python, [*label, *words, "-f", file])
     if done.returncode:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 
-from jk_cli import settings
+from jk_cli import settings, storage
 from jk_cli.errors import (
     AmbiguousKernel,
     ConnectionFileError,
@@ -16,6 +17,8 @@ from jk_cli.errors import (
 from jk_cli.transport import connection
 from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
+
+SHARE_NAME = "(spyder|session)-[0-9a-f]{5}"
 
 
 def from_environment() -> str:
@@ -53,13 +56,27 @@ def by_file(value: str) -> FileTarget:
         text = connection.read_text(path)
     elif "{" in value and ("shell_port" in value or not value.endswith(".json")):
         path, text = "", value
+    elif value.startswith(("spyder-", "session-")) and re.fullmatch(SHARE_NAME, value):
+        from jk_cli.kernels import share_records
+
+        return share_records.SharedTarget(share_records.named(value))
     else:
-        return FileTarget(_in_runtime_folders(path))
+        return at_path(_in_runtime_folders(path))
     info = connection.parse(text, path or "The connection text")
     if "key" not in info:
-        return FileTarget(_original_of(info, text))
+        return at_path(_original_of(info, text))
     if not os.path.isfile(path):  # Pasted, or read from a pipe.
         return FileTarget(None, info)
+    return at_path(path)
+
+
+def at_path(path: str) -> FileTarget:
+    """With its share, if it has one. A kernel that has none is spared the import."""
+    if os.path.exists(storage.path("shared", storage.digest(os.path.realpath(path)) + ".json")):
+        from jk_cli.kernels import share_records
+
+        if entry := share_records.for_file(path):
+            return share_records.SharedTarget(entry)
     return FileTarget(path)
 
 
@@ -114,12 +131,15 @@ def _the_shared_one() -> Target:
         probed = list(zip(entries, states, strict=True))
         for entry, state in probed:
             if state.state == "dead":
-                share_records.remove(entry["path"])
+                with suppress(OSError):
+                    share_records.unlist(entry["path"])
         entries = [entry for entry, state in probed if state.alive]
     if len(entries) == 1:
-        return FileTarget(entries[0]["path"])
+        return share_records.SharedTarget(entries[0], is_unnamed_choice=True)
     if entries:
-        listed = "".join(f"\n  {e['path']}  {e['label'] or ''}".rstrip() for e in entries)
+        share_records.note_choice("several")
+        rows = [(share_records.name_of(e), e["label"], e["path"]) for e in entries]
+        listed = "".join("\n  " + "  ".join(filter(None, row)) for row in rows)
         raise AmbiguousKernel(f"Several kernels are shared. Give -f one of:{listed}")
     from jk_cli.kernels.discover import connection_files
 

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
-from jk_cli.errors import InvalidRequest, StorageError
-from jk_cli.kernels import share_records
+from jk_cli.errors import InvalidRequest
 from jk_cli.render.command_line import command, note_for_cmd, quote
-from jk_cli.transport import connection, server
+from jk_cli.transport import connection
 from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
 
 CLIPBOARD_SECONDS = 2
+
+_ACCESS = {
+    "read": "Your access is `read`: you can look, but jk refuses to run or edit anything. Give me "
+    "the code instead.",
+    "ask": "Your access is `ask`: reads and `try` run at once. Each `exec`, `eval`, `undo` and "
+    "`edit` waits until I approve it in Spyder, so give it a generous --timeout.",
+    "full": "Your access is `full`: your code runs without my approval.",
+}
+# The template's lines that start with one of these are only for some readers.
+_RUNS, _EDITOR = "[runs]", "[editor]"
 
 # Reading it back catches a helper that failed, or garbled the text, without saying so.
 _COPY = """\
@@ -29,27 +39,6 @@ for _ in range(20):  # xclip takes over the clipboard a moment after it returns.
     time.sleep(0.03)
 sys.exit(1)
 """
-
-
-def mark_shared(target: Target, label: str | None = None) -> None:
-    """Let `jk` find this kernel with no option. It does not talk to the kernel."""
-    if isinstance(target, FileTarget) and target.path:
-        try:
-            share_records.add(target.path, label)
-        except OSError as error:
-            raise StorageError(
-                f"Cannot record the sharing in {error.filename}: {error.strerror}. "
-                "Point JK_RUNTIME_DIR at a folder that you can write to."
-            ) from None
-    elif isinstance(target, server.ServerTarget):
-        server.mark_shared(target.kernel_id)
-
-
-def unmark_shared(target: Target) -> None:
-    if isinstance(target, FileTarget) and target.path:
-        share_records.remove(target.path)
-    elif isinstance(target, server.ServerTarget):
-        server.unmark_shared(target.kernel_id)
 
 
 def _connection_json(target: Target, with_key: bool) -> str:
@@ -73,12 +62,26 @@ def connection_info(target: Target, *, with_key: bool = False) -> str:
     return "\n".join(lines) + "\n"
 
 
-def prompt(target: Target, *, with_key: bool = False, notes: Sequence[str] = ()) -> str:
-    """`notes` are extra paragraphs, such as the open file or the user's own instructions."""
+def check_can_be_named(target: Target) -> None:
     if not target.arguments:
         raise InvalidRequest("A prompt needs a connection file. Save the JSON, and give its path.")
-    template = Template(files("jk_cli.resources").joinpath("prompt.txt").read_text("utf-8"))
-    text = template.substitute(jk=command(), kernel=" ".join(map(quote, target.arguments)))
+
+
+def prompt(
+    target: Target,
+    level: str,
+    *,
+    has_editor: bool = False,
+    with_key: bool = False,
+    notes: Sequence[str] = (),
+) -> str:
+    """`notes` are extra paragraphs, such as the open file or the user's own instructions."""
+    check_can_be_named(target)
+    source = files("jk_cli.resources").joinpath("prompt.txt").read_text("utf-8")
+    for mark, applies in ((_RUNS, level != "read"), (_EDITOR, has_editor)):
+        source = re.sub(f"(?m)^{re.escape(mark)}" + ("" if applies else ".*\n"), "", source)
+    kernel = " ".join(map(quote, target.arguments))
+    text = Template(source).substitute(jk=command(), kernel=kernel, access=_ACCESS[level])
     paragraphs = [text.strip(), *filter(None, [note_for_cmd(), *notes])]
     if with_key:
         paragraphs.append(

@@ -33,12 +33,17 @@ def _standing(entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry["op"] != "undo" and not entry.get("undone")]
 
 
+def _matters_to_a_script(entry: Entry) -> bool:
+    """Not an `eval` that is known to have changed nothing. Older entries do not say."""
+    return entry["op"] != "eval" or not entry.get("changed_nothing")
+
+
 def as_script(entries: Sequence[Entry]) -> str:
     from IPython.core.inputtransformer2 import TransformerManager
 
     to_python = TransformerManager().transform_cell  # type: ignore[no-untyped-call]
     cells = []
-    for entry in _standing(entries):
+    for entry in filter(_matters_to_a_script, _standing(entries)):
         source = source_of(entry)
         body = to_python(source).rstrip() if _can_be_replayed(entry) else _commented(source)
         cells.append(f"# %% {_commented(reports.run_heading(entry))[2:]}\n{body}\n")

@@ -227,6 +227,9 @@ def context(facts: Facts) -> list[str]:
     if "python" not in facts:
         return status(facts)
     lines = [f"Python {facts['python']} at {facts['executable']}", f"Folder: {facts['cwd']}"]
+    if share := facts.get("share"):
+        label = f" ({share['label']})" if share["label"] else ""
+        lines.insert(0, f"Shared as {share['name']}{label}, with {share['access']} access")
     lines += running(facts) or ["State: idle"]
     if facts["libraries"]:
         lines.append("Imported: " + ", ".join(_library(*i) for i in facts["libraries"].items()))
@@ -351,6 +354,10 @@ _REPORTS: dict[str, Callable[[Any], list[str]]] = {
 
 
 def for_operation(name: str, report: Any, outputs: Sequence[object]) -> list[str]:
+    if name in ("editor", "edit"):
+        from jk_cli.render import editor
+
+        return editor.edit(report) if name == "edit" else editor.editor(report)
     if name == "plots" and not outputs:
         return ["No figure is open, and none was shown since jk first used this kernel."]
     return _REPORTS[name](report) if name in _REPORTS else []

@@ -27,9 +27,10 @@ class Clients:
         # Chosen afresh each time: the user may have shared another kernel since.
         target = choose(connection_file, name=name, server=server, create=create)
         contents = str(target.connection()) if isinstance(target, FileTarget) else server
-        key = (target.identity, create, contents)
+        key = (target.identity, create, contents, *target.arguments)
         with self._lock:
             client = self._open.pop(key, None) or Client(target)
+            client.target.is_unnamed_choice = target.is_unnamed_choice
             self._open[key] = client
             if len(self._open) > KEPT:
                 self._open.popitem(last=False)

@@ -23,7 +23,7 @@ INSTRUCTIONS = (
 
 # Each parameter's type and description. An agent reads them on every turn, so they are short.
 _PARAMETERS = {
-    "connection_file": ("string", "Path or id"),
+    "connection_file": ("string", "Share or path"),
     "name": ("string", "Your kernel"),
     "server": ("string", "Jupyter URL"),
     "variable": ("string", "Such as df or cfg.paths['raw']"),
@@ -44,7 +44,9 @@ _PARAMETERS = {
     "detach": ("boolean", "Return once started"),
     "force": ("boolean", "Ask the user first"),
     "forget": ("boolean", "Only free the memory kept"),
-    "file": ("string", "Path to write"),
+    "file": ("string", "Path"),
+    "old": ("string", "Occurs once"),
+    "new": ("string", "Replacement"),
     "kernel": ("string", "Kernelspec"),
     "python": ("string", "Or an interpreter's path"),
     "cwd": ("string", "Working folder"),
@@ -148,6 +150,12 @@ TOOLS = {
         read_only=True,
     ),
     "plots": Tool("Open and recently shown figures, as images.", Client.get_plots, read_only=True),
+    "editor": Tool(
+        "Spyder's open files, and one's unsaved text, cursor and selection.",
+        Client.get_editor,
+        optional="file",
+        read_only=True,
+    ),
     "log": Tool("What was run in the kernel through jk.", Client.get_log, read_only=True),
     "wait": Tool(
         "Collect a run that was detached or timed out. Can be repeated.",
@@ -183,6 +191,12 @@ TOOLS = {
         "Take back your last exec or eval that changed a variable, or each one back to id.",
         lambda client, id=None, **options: client.undo(id, **options),
         optional="id force forget",
+        destructive=True,
+    ),
+    "edit": Tool(
+        "Change a file that is open in Spyder. Use it instead of writing to disk.",
+        Client.edit,
+        "file old new",
         destructive=True,
     ),
     "interrupt": Tool(

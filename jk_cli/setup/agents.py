@@ -16,7 +16,10 @@ from jk_cli.setup import json_edit
 from jk_cli.setup.edits import Edit, plan
 
 # The Find and Read commands. None of them runs code of the caller's.
-APPROVABLE = ("kernels", "status", "context", "vars", "get", "describe", "history", "plots", "log")
+APPROVABLE = (
+    *("kernels", "status", "context", "vars", "get", "describe", "history", "plots", "log"),
+    *("profile", "editor"),
+)
 # Codex hides the rest of the environment from its servers. Tokens are left for the user to add.
 _FORWARDED = ["JK_RUNTIME_DIR", "JUPYTER_RUNTIME_DIR"]
 # A `try` cannot be collected later, so Codex must wait for it.

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from jk_cli.transport.wire import Message
+
+if TYPE_CHECKING:
+    from jk_cli.guest.protocol import Grant
 
 
 class Transport:
@@ -51,6 +56,18 @@ class Target:
     owned = False
     # Warnings for the next result, such as "the kernel had expired".
     notes: tuple[str, ...] = ()
+    # The user is asking, from Spyder's window, so no level of access applies.
+    by_user = False
+    # The caller named no kernel, and this is the one that was shared.
+    is_unnamed_choice = False
+
+    def grant(self) -> Grant | None:
+        """The access that this machine has on record for it."""
+        return None
+
+    def move(self) -> str | None:
+        """Says, once, that the same command used to reach another session."""
+        return None
 
     def open(self, seconds: float, may_be_starting: bool) -> Transport:
         raise NotImplementedError

@@ -7,13 +7,16 @@ import posixpath
 import re
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from jk_cli import storage
 from jk_cli.errors import AmbiguousKernel, InvalidRequest, KernelNotFound, KernelUnreachable
 from jk_cli.transport.base import Target, Transport
 from jk_cli.transport.web import Refused, Server, locate
+
+if TYPE_CHECKING:
+    from jk_cli.guest.protocol import Grant
 
 WHOLE_ID = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -24,6 +27,9 @@ class ServerTarget(Target):
         # Not the URL: one server has many, such as the ports of successive tunnels.
         self.identity = f"server kernel {kernel_id}"
         self.arguments = ["--server", server.url, "-f", kernel_id]
+
+    def grant(self) -> Grant | None:
+        return _grant_of(self.kernel_id)
 
     def open(self, seconds: float, may_be_starting: bool) -> Transport:
         from jk_cli.transport.channels import WebSocketTransport
@@ -36,16 +42,21 @@ def _shared_marker(kernel_id: str) -> str:
     return storage.path("shared-on-servers", storage.digest(kernel_id))
 
 
-def mark_shared(kernel_id: str) -> None:
-    """Let --server alone choose this kernel. The prompt works without it."""
+def _grant_of(kernel_id: str) -> Grant | None:
+    return (storage.read_json(_shared_marker(kernel_id)) or {}).get("grant")
+
+
+def _is_shared(kernel_id: str) -> bool:
+    marker = _shared_marker(kernel_id)  # The first release left it empty.
+    return os.path.exists(marker) and (storage.read_json(marker) or {}).get("listed", True)
+
+
+def record_share(kernel_id: str, grant: Grant | None, listed: bool) -> None:
+    """If `listed`, --server alone chooses this kernel. The prompt works without it."""
     marker = _shared_marker(kernel_id)
     with suppress(OSError):
-        storage.prune(os.path.dirname(marker), days=90, max_bytes=0, max_files=1000)
-        storage.create(marker).close()
-
-
-def unmark_shared(kernel_id: str) -> None:
-    storage.remove(_shared_marker(kernel_id))
+        storage.prune(os.path.dirname(marker), days=90, max_bytes=1 << 20, max_files=1000)
+        storage.write_json(marker, {"version": 1, "grant": grant, "listed": listed})
 
 
 def _local_time(stamp: object) -> str:
@@ -65,7 +76,7 @@ def _entry(model: dict[str, Any], sessions: list[dict[str, Any]]) -> dict[str, A
         "alive": state != "dead",
         "error": model.get("reason"),
         "label": ", ".join(notebooks or [s["name"] or s["path"] for s in own]) or model.get("name"),
-        "shared": os.path.exists(_shared_marker(model["id"])),
+        "shared": _is_shared(model["id"]),
         "state": state,
         "executable": None,
         "cwd": None,

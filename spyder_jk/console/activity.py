@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jk_cli.guest.protocol import Fault, Progress
 
 POLL_MS = 100
+HELD_AMONG_LAST = 50
 # How much output is taken in before the window gets a turn.
 SLICE_CHARS = 1 << 16
 _WHY_NOT_SHOWN = {"forgotten": "it is no longer kept", "void": "another version of jk ran it"}
@@ -44,6 +45,8 @@ class Activity(QObject):
         self.entries: list[Entry] = []
         self.running: Run | None = None
         self._link = link
+        # Whether code has run, or a file was edited, since the user last looked at this console.
+        self.is_unseen = False
         self._readers: dict[str, _Reader] = {}
         self._timer = QTimer(self, interval=POLL_MS, timeout=self._poll)
 
@@ -54,19 +57,31 @@ class Activity(QObject):
     def note(self, content: Any) -> None:
         """Take a `jk_activity` message, which may be from another version of jk."""
         operation, status = OPERATIONS.get(content["op"]), content.get("status", "running")
+        if operation and operation.changes_editor:
+            return  # It is shown once it is done.
         if operation and not operation.runs_code:
             self._note_read(f"{operation.command} {content['code'][:200]}".strip())
         elif status == "running":
             self.running = Run(content["id"], content["op"], content["code"])
-            self.entries.append(self.running)
             self._readers[content["id"]] = _Reader(self.running)
             if not self._timer.isActive():
                 self._timer.start()
-            self._changed(self.running)
+            self.put(self.running)
         elif self.running and self.running.id == content["id"]:
             self._end(self.running, content)
             if content["id"] in self._readers:
                 self._ask(self._readers[content["id"]])
+
+    def put(self, entry: Entry) -> None:
+        """In the place of what was shown of the same request while it was held."""
+        recent = range(max(len(self.entries) - HELD_AMONG_LAST, 0), len(self.entries))
+        index = next((i for i in recent if self.entries[i].id == entry.id), None)
+        if index is None:
+            self.entries.append(entry)
+        else:
+            entry.version, self.entries[index] = self.entries[index].version, entry
+        self.is_unseen = True
+        self._changed(entry)
 
     def _note_read(self, command: str) -> None:
         reads = self.entries[-1] if self.entries else None

@@ -8,6 +8,9 @@ from typing import Any
 
 
 class Entry:
+    # Of the request that it shows, if it shows one.
+    id = ""
+
     def __init__(self) -> None:
         self.time = time.time()
         self.expanded = False
@@ -27,6 +30,24 @@ class Reads(Entry):
     def __init__(self) -> None:
         super().__init__()
         self.commands: list[tuple[float, str]] = []
+
+
+class Held(Entry):
+    """A request that needs the user's approval, and has not started."""
+
+    def __init__(self, request_id: str, op: str, code: str) -> None:
+        super().__init__()
+        self.id, self.op, self.code = request_id, op, code
+        self.state = "waiting"
+        self.reason = ""
+
+
+class Edit(Entry):
+    """A change to a buffer in the editor or, with no `diff`, why there was none."""
+
+    def __init__(self, request_id: str, place: str, diff: str = "", refusal: str = "") -> None:
+        super().__init__()
+        self.id, self.place, self.diff, self.refusal = request_id, place, diff, refusal
 
 
 class Run(Entry):

@@ -18,12 +18,14 @@ from jk_cli.transport.wire import Message
 from spyder_jk.signals import connect
 
 if TYPE_CHECKING:
-    from jk_cli.guest.protocol import Request
+    from jk_cli.guest.protocol import Grant, Request
 
 
 class GuestLink(QObject):
-    # The content of a `jk_activity` message.
+    # The contents of a `jk_activity`, a `jk_grant` and a `jk_request` message.
     sig_activity = Signal(object)
+    sig_grant = Signal(object)
+    sig_request = Signal(object)
     # The kernel has answered `install`. This gives an id that is new for each process.
     sig_answered = Signal(str)
 
@@ -59,13 +61,18 @@ class GuestLink(QObject):
         self._installed = was_tried and guest_source.install_failure(content) is None
         self.sig_answered.emit(reply["header"]["session"])
 
-    def ask(self, request: Request, on_reply: Callable[[Any], None]) -> None:
+    def ask(
+        self,
+        request: Request,
+        on_reply: Callable[[Any], None] = lambda reply: None,
+        grant: Grant | None = None,
+    ) -> None:
         """The guest answers these whatever the kernel is running."""
         if self._installed:  # Otherwise the kernel would complain in the user's console.
             self._send(
                 self._client.control_channel,
                 f"{guest_source.package()}_request",
-                request,
+                {**request, "by_user": True, "grant": grant},
                 lambda reply: on_reply(reply["content"]),
             )
 
@@ -87,5 +94,10 @@ class GuestLink(QObject):
             on_reply(message)
 
     def _on_broadcast(self, message: Message) -> None:
-        if message["header"]["msg_type"] == "jk_activity":
+        kind = message["header"]["msg_type"]
+        if kind == "jk_activity":
             self.sig_activity.emit(message["content"])
+        elif kind == "jk_grant":
+            self.sig_grant.emit(message["content"])
+        elif kind == "jk_request":
+            self.sig_request.emit(message["content"])

@@ -20,8 +20,8 @@ from qtpy.QtGui import (
 from qtpy.QtWidgets import QTextBrowser
 from spyder.utils.palette import SpyderPalette as Palette
 
-from spyder_jk.console.entries import Entry, Notice, Reads, Run
-from spyder_jk.pane.folding import Pieces, fold
+from spyder_jk.console.entries import Edit, Entry, Held, Notice, Reads, Run
+from spyder_jk.pane.folding import Pieces, fold, has_a_table, without_library_frames
 from spyder_jk.pane.highlighting import highlight
 
 THUMBNAIL = QSize(240, 150)
@@ -43,6 +43,8 @@ _ICONS = {
     "running": ("mdi.progress-clock", "link"),
     "ok": ("mdi.check-circle", "ok"),
     "error": ("mdi.close-circle", "error"),
+    "edit": ("mdi.pencil", "ok"),
+    "not run": ("mdi.cancel", "note"),
     "notice": ("mdi.restart", "warning"),
     "folded": ("mdi.chevron-right", "note"),
     "unfolded": ("mdi.chevron-down", "note"),
@@ -55,6 +57,16 @@ _TITLES = {
     "undo": ("Undid", "Undoing"),
     "bash": ("Ran in a shell", "Running in a shell"),
 }
+_HELD = {
+    "approved": ("running", "Approved", "it runs once the console is free"),
+    "refused": ("not run", "Refused", ""),
+    "lapsed": ("not run", "Not run", "the request ran out or was withdrawn"),
+}
+_DIFF = {"+": "ok", "-": "error", "@": "note"}
+
+
+def _diff(text: str) -> Pieces:
+    return [(_DIFF.get(line[:1], "stdout"), line) for line in text.splitlines(keepends=True)]
 
 
 def _style(font: QFont, colour: str, bold: bool = False, italic: bool = False) -> QTextCharFormat:
@@ -100,11 +112,14 @@ class Pen:
         self._text["title"] = _style(view.font(), _COLOURS["text"], bold=True)
         self._code = {n: _style(font, *v) for n, v in scheme.items() if not isinstance(v, str)}
         channels = {"stdout": "text", "stderr": "warning", "error": "error", "note": "note"}
+        channels["ok"] = "ok"
         self._output = {name: _style(font, _COLOURS[colour]) for name, colour in channels.items()}
         self._icon_size = view.fontMetrics().height()
         indent = self._icon_size + 4
         self._heading, self._body = _block(top=10), _block(top=4, left=indent)
         self._code_block = _block(top=4, left=indent, background=scheme["sideareas"])
+        self._table = _block(top=4, left=indent)
+        self._table.setNonBreakableLines(True)
 
     def draw_top(self, cursor: QTextCursor, hidden: int) -> None:
         cursor.setBlockFormat(QTextBlockFormat())
@@ -126,9 +141,59 @@ class Pen:
             self._draw_run(cursor, entry, f"fold:{index}")
         elif isinstance(entry, Reads):
             self._draw_reads(cursor, entry, f"fold:{index}")
+        elif isinstance(entry, Held):
+            self._draw_held(cursor, entry, f"fold:{index}")
+        elif isinstance(entry, Edit):
+            self._draw_edit(cursor, entry, f"fold:{index}")
         elif isinstance(entry, Notice):
             self._icon(cursor, "notice")
             cursor.insertText(f" {entry.text}", self._text["warning"])
+
+    def _source(self, op: str, code: str) -> tuple[Pieces, dict[str, QTextCharFormat]]:
+        if op == "edit":
+            return _diff(code), self._output
+        return highlight(code, op == "bash"), self._code
+
+    def draw_request(self, cursor: QTextCursor, held: Held) -> None:
+        """All of it, in a document of its own."""
+        pieces, styles = self._source(held.op, held.code.strip("\n"))
+        for style, text in pieces:
+            cursor.insertText(text.expandtabs(4), styles[style])
+
+    def _draw_title(
+        self, cursor: QTextCursor, entry: Entry, icon: str, title: str, detail: str
+    ) -> None:
+        self._icon(cursor, icon)
+        cursor.insertText(f" {title}", self._text["title"])
+        cursor.insertText(f"  {detail}" if detail else "", self._text["text"])
+        cursor.insertText(f"  {_clock(entry.time)}", self._text["note"])
+
+    def _draw_code(self, cursor: QTextCursor, op: str, code: str, expanded: bool) -> bool:
+        """Returns whether some is folded away."""
+        shown, more = fold([("normal", code.strip("\n"))], expanded, keep_end=False)
+        self._write(cursor, self._code_block, *self._source(op, "".join(t for _, t in shown)))
+        return more
+
+    def _draw_fold(self, cursor: QTextCursor, entry: Entry, more: bool, link: str) -> None:
+        if entry.expanded or more:
+            cursor.insertBlock(self._body, self._text["note"])
+            self._link(cursor, "Show less" if entry.expanded else "Show more", link)
+
+    def _draw_held(self, cursor: QTextCursor, held: Held, link: str) -> None:
+        icon, title, detail = _HELD[held.state]
+        self._draw_title(cursor, held, icon, title, held.reason or detail)
+        more = self._draw_code(cursor, held.op, held.code, held.expanded)
+        self._draw_fold(cursor, held, more, link)
+
+    def _draw_edit(self, cursor: QTextCursor, edit: Edit, link: str) -> None:
+        if edit.refusal:
+            self._draw_title(cursor, edit, "not run", "Could not edit", edit.place)
+            self._write(cursor, self._body, [("note", edit.refusal)], self._text)
+            return
+        self._draw_title(cursor, edit, "edit", "Edited", edit.place)
+        self._draw_fold(
+            cursor, edit, self._draw_code(cursor, "edit", edit.diff, edit.expanded), link
+        )
 
     def _draw_reads(self, cursor: QTextCursor, reads: Reads, link: str) -> None:
         names = [command for _, command in reads.commands[:READS_NAMED]]
@@ -156,11 +221,17 @@ class Pen:
             self._link(cursor, verb.title(), f"{verb}:{index}")
 
     def _draw_run(self, cursor: QTextCursor, run: Run, link: str) -> None:
-        code, more_code = fold([("normal", run.code.strip("\n"))], run.expanded, keep_end=False)
-        highlighted = highlight("".join(text for _, text in code), run.op == "bash")
-        self._write(cursor, self._code_block, highlighted, self._code)
-        output, more_output = fold(run.output, run.expanded, keep_end=True)
-        self._write(cursor, self._body, output, self._output)
+        more_code = self._draw_code(cursor, run.op, run.code, run.expanded)
+        output, more_frames = (
+            (run.output, False) if run.expanded else without_library_frames(run.output)
+        )
+        output, more_output = fold(output, run.expanded, keep_end=True)
+        # A traceback has columns of its own, but its message must wrap.
+        end = next((i for i, (style, _) in enumerate(output) if style == "error"), len(output))
+        printed, _ = fold(output[:end], expanded=True, keep_end=True)
+        is_table = any(has_a_table(text) for style, text in printed if style == "stdout")
+        self._write(cursor, self._table if is_table else self._body, printed, self._output)
+        self._write(cursor, self._body, output[end:], self._output)
         if run.images:
             cursor.insertBlock(self._body, self._text["note"])
             for path in run.images if run.expanded else run.images[-THUMBNAILS:]:
@@ -170,9 +241,8 @@ class Pen:
             is_trial = run.op == "try"
             cursor.insertText("Would change  " if is_trial else "Changed  ", self._text["note"])
             cursor.insertText(run.changes, self._text["text" if is_trial else "warning"])
-        if run.expanded or more_code or more_output or len(run.images) > THUMBNAILS:
-            cursor.insertBlock(self._body, self._text["note"])
-            self._link(cursor, "Show less" if run.expanded else "Show more", link)
+        more = more_code or more_output or more_frames or len(run.images) > THUMBNAILS
+        self._draw_fold(cursor, run, more, link)
 
     def _write(
         self,

@@ -9,17 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 import qtawesome
 from qtpy.compat import getsavefilename
-from qtpy.QtCore import Signal
+from qtpy.QtCore import Qt, Signal
 from qtpy.QtGui import QFont
-from qtpy.QtWidgets import QApplication, QMessageBox, QStackedWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QApplication,
+    QMessageBox,
+    QStackedWidget,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
 from spyder.api.widgets.main_widget import PluginMainWidget
 from spyder.utils.misc import getcwd_or_home
 from spyder.utils.palette import SpyderPalette
 from spyder.widgets.emptymessage import EmptyMessageWidget
 
+from spyder_jk.sharing.access_menu import LEVELS, NAMES
+
 if TYPE_CHECKING:
     from spyder_jk.console.console import Console
     from spyder_jk.console.entries import Run
+    from spyder_jk.pane.approval import ApprovalBar
     from spyder_jk.pane.feed import Feed
 
 UNDO_SECONDS = 5
@@ -36,13 +46,15 @@ class AgentPane(PluginMainWidget):
         self._console: Console | None = None
         self._style: tuple[QFont, dict[str, Any]] = (QFont(), {})
         self._how_to = ""
-        # Both are made when they are first seen, and not while Spyder starts.
+        # These are made when they are first seen, and not while Spyder starts.
+        self.approval: ApprovalBar | None = None
         self.feed: Feed | None = None
         self._empty: QWidget | None = None
+        self._empty_texts = ("", "")
         self._pages = QStackedWidget(self)
-        layout = QVBoxLayout()
-        layout.addWidget(self._pages)
-        self.setLayout(layout)
+        self._column = QVBoxLayout()
+        self._column.addWidget(self._pages, 1)
+        self.setLayout(self._column)
         self._sig_save_failed.connect(self._on_save_failed)
 
     def get_title(self) -> str:
@@ -58,6 +70,18 @@ class AgentPane(PluginMainWidget):
         self._stop = self._add_button("stop", "Stop the agent's code", icon("stop"), self._on_stop)
         self._save = self._add_button("save", "Save as a notebook", icon("filesave"), self._on_save)
         self._clear = self._add_button("clear", "Clear", icon("editclear"), self._on_clear)
+        self.access_menu = self.create_menu("access")
+        self.access_button = button = QToolButton(self)
+        button.ID = "access"
+        button.setText(NAMES[None])
+        button.setToolTip("What an agent may do in this console")
+        button.setToolButtonStyle(Qt.ToolButtonTextOnly)
+        button.setPopupMode(QToolButton.InstantPopup)
+        button.setMenu(self.access_menu)
+        # Spyder's toolbars give each button the width of an icon.
+        width = button.fontMetrics().horizontalAdvance(NAMES["none"]) + 30
+        button.setStyleSheet(f"QToolButton {{width: {width}px}}")
+        self.add_item_to_toolbar(button, self.get_main_toolbar(), section="access")
 
     def _add_button(self, name: str, text: str, icon: Any, triggered: Any) -> Any:
         action = self.create_action(name, text, icon=icon, triggered=triggered)
@@ -67,26 +91,26 @@ class AgentPane(PluginMainWidget):
     def update_actions(self) -> None:
         activity = self._console and self._console.activity
         self._stop.setEnabled(bool(activity and activity.running))
+        self.access_button.setText(f"{NAMES[self._level()]} ▾")
         for action in (self._save, self._clear):
             action.setEnabled(bool(activity and activity.entries))
 
+    def _level(self) -> str | None:
+        return self._console.share.level if self._console else None
+
     def set_style(self, font: QFont, scheme: dict[str, Any]) -> None:
         self._style = font, scheme
-        if self.feed:
-            self.feed.set_style(font, scheme)
+        for part in (self.feed, self.approval):
+            if part:
+                part.set_style(font, scheme)
 
     def show_how_to_share(self, keys: str, prompt_is_first: bool) -> None:
         press = f"Press <b>{html.escape(keys)}</b>{'' if prompt_is_first else ' twice'}"
-        how_to = (
-            f"{press if keys else 'Choose <b>Consoles > Copy agent prompt</b>'}, then paste into "
+        self._how_to = (
+            f"{press if keys else 'Choose <b>Consoles > Share with an agent</b>'}, then paste into "
             "your coding agent. It can then work in the active console, and what it runs there "
             "appears here."
         )
-        if how_to != self._how_to and self._empty:
-            self._pages.removeWidget(self._empty)
-            self._empty.deleteLater()
-            self._empty = None
-        self._how_to = how_to
         self._show_page()
 
     def show_console(self, console: Console | None) -> None:
@@ -101,6 +125,7 @@ class AgentPane(PluginMainWidget):
     def _show_page(self) -> None:
         if not self.isVisible():
             return
+        self._show_requests()
         if self._console and self._console.activity.entries:
             self.feed = self.feed or self._create_feed()
             self._pages.setCurrentWidget(self.feed)
@@ -108,11 +133,31 @@ class AgentPane(PluginMainWidget):
             return
         if not self._how_to:  # Spyder has not set the keys yet.
             return
-        if self._empty is None:
-            title = "Work with a coding agent"
-            self._empty = EmptyMessageWidget(self, text=title, description=self._how_to)
+        texts = self._texts_when_empty()
+        if self._empty is None or texts != self._empty_texts:
+            if self._empty:
+                self._pages.removeWidget(self._empty)
+                self._empty.deleteLater()
+            self._empty = EmptyMessageWidget(self, text=texts[0], description=texts[1])
+            self._empty_texts = texts
             self._pages.addWidget(self._empty)
         self._pages.setCurrentWidget(self._empty)
+
+    def _texts_when_empty(self) -> tuple[str, str]:
+        level = self._level()
+        if level in LEVELS:
+            return "This console is shared", f"{LEVELS[level][1]} What it does will appear here."
+        return "Sharing has stopped" if level else "Work with a coding agent", self._how_to
+
+    def _show_requests(self) -> None:
+        requests = self._console.requests if self._console else None
+        if self.approval is None and requests and requests.waiting:
+            from spyder_jk.pane.approval import ApprovalBar
+
+            self.approval = ApprovalBar(self, *self._style)
+            self._column.addWidget(self.approval)
+        if self.approval:
+            self.approval.show_requests(requests)
 
     def _create_feed(self) -> Feed:
         from spyder_jk.pane.feed import Feed

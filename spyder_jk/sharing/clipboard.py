@@ -6,7 +6,7 @@ from typing import Any
 
 from qtpy.QtWidgets import QApplication
 
-from spyder_jk.sharing import location
+from spyder_jk.editor import location
 from spyder_jk.sharing.presses import Presses
 
 _NAMES = {
@@ -38,7 +38,8 @@ class Copier:
         client, editor = plugin.current_client(), plugin.current_editor()
         notes = [location.note(editor) if editor else "", plugin.get_conf("instructions").strip()]
         try:
-            text = share_console(client, plugin.current_console(), kind, notes)
+            level = plugin.get_conf("access")
+            text = share_console(client, plugin.current_console(), kind, level, notes)
         except KernelClientError as error:
             plugin.tell(f"Nothing was copied. {error}")
             return

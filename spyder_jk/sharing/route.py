@@ -8,6 +8,7 @@ from typing import Any
 from jk_cli import storage
 from jk_cli.client.client import Client
 from jk_cli.errors import StorageError
+from jk_cli.kernels.choose import at_path
 from jk_cli.transport.base import Target
 from jk_cli.transport.zeromq import FileTarget
 
@@ -46,7 +47,11 @@ def to_kernel(client: Any, token: str = "") -> Target:
 def own_client(client: Any) -> Client:
     """For what the user asks of jk from the window."""
     token = client.jupyter_api.manager.api_token if client.is_remote() else ""
-    return Client(to_kernel(client, token))
+    target = to_kernel(client, token)
+    if isinstance(target, FileTarget) and target.path:
+        target = at_path(target.path)  # The share's journal is where the agent's runs are.
+    target.by_user = True
+    return Client(target)
 
 
 def remove_private_file(handler: Any) -> None:

@@ -9,9 +9,7 @@ from spyder.plugins.ipythonconsole.utils.kernel_handler import KernelConnectionS
 
 from jk_cli.errors import InvalidRequest
 from jk_cli.kernels import share
-from jk_cli.transport.zeromq import FileTarget
 from spyder_jk.console.console import Console
-from spyder_jk.sharing import route
 
 _SSH_NOTE = "The kernel runs on another machine, through an SSH tunnel: its files are not local."
 _TOKEN_NOTE = (
@@ -45,22 +43,24 @@ def _server_info(client: Any, with_key: bool) -> str:
     return "\n".join(lines) + "\n"
 
 
-def share_console(client: Any, console: Console | None, kind: str, notes: Sequence[str]) -> str:
+def share_console(
+    client: Any, console: Console | None, kind: str, default_level: str, notes: Sequence[str]
+) -> str:
     """Share a console's tab. Returns its "prompt", its "info", or that with its "key"."""
+    console = ready(client, console)
+    target = console.share.renew(default_level)
+    if kind == "prompt":
+        is_over_ssh = client.kernel_handler.hostname
+        where = _TOKEN_NOTE if client.is_remote() else _SSH_NOTE if is_over_ssh else ""
+        level = console.share.level or default_level
+        return share.prompt(target, level, has_editor=True, notes=[where, *notes])
+    if client.is_remote():
+        return _server_info(client, with_key=kind == "key")
+    return share.connection_info(target, with_key=kind == "key")
+
+
+def ready(client: Any, console: Console | None) -> Console:
     _check_ready(client)
     assert console is not None  # Each tab that has a kernel has one.
     console.attach()
-    handler, target = client.kernel_handler, route.to_kernel(client)
-    if kind == "prompt":
-        where = _TOKEN_NOTE if client.is_remote() else _SSH_NOTE if handler.hostname else ""
-        text = share.prompt(target, notes=[where, *notes])
-    elif client.is_remote():
-        text = _server_info(client, with_key=kind == "key")
-    else:
-        text = share.connection_info(target, with_key=kind == "key")
-    share.mark_shared(target, f"Spyder: {client.get_name()}")
-    console.undo_for_kernel.callback(share.unmark_shared, target)
-    if isinstance(target, FileTarget):
-        console.undo_for_kernel.callback(route.remove_private_file, handler)
-    console.mark_shared()
-    return text
+    return console

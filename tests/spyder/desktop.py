@@ -11,13 +11,15 @@ import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from support.environments import ROOT, build, need_program
+from support.environments import REAL_ENVIRONMENT, ROOT, build, need_program
 from support.ports import free_port
 from support.sessions import kill_tree
 from support.shell import process_environment
 
 SECONDS = 90
 INSIDE = Path(__file__).with_name("inside.py")
+STATUS = "main.get_plugin('statusbar').get_status_widget('spyder_jk_status')"
+LIGHT = {("appearance", "ui_theme"): "light", ("appearance", "selected"): "spyder"}
 _SCIENCE = ["pandas", "matplotlib"]
 # Editable, so that a cached environment runs the present source.
 _REQUIREMENTS = {
@@ -197,14 +199,31 @@ class Spyder:
         return self.ask("shell()._control.toPlainText()")
 
     def status(self):
-        return self.ask("main.get_plugin('statusbar').get_status_widget('spyder_jk_status').value")
+        return self.ask(f"{STATUS}.value")
+
+    def choose_in_menu(self, opener, menu, text):
+        """Click a widget, and then an item of the menu that it opens."""
+
+        def click_and_look():
+            self._xdotool("mousemove", *self.ask(f"middle({opener})"), "click", 1)
+            return self.ask(f"menu = {menu}; menu.isVisible()")
+
+        until(click_and_look)  # The status bar's items move while Spyder fills it.
+        self.click(f"item(menu, {text!r})")
+        self.wait("not menu.isVisible()")
+
+    def choose_in_status_bar(self, text):
+        self.choose_in_menu(STATUS, f"{STATUS}.menu", text)
 
     def show_pane(self):
-        def click_and_look():
-            self.click("middle(main.get_plugin('statusbar').get_status_widget('spyder_jk_status'))")
-            return self.ask("not pane.visibleRegion().isEmpty()")
+        self.choose_in_status_bar("Show the agent's work")
+        self.wait("not pane.visibleRegion().isEmpty()")
 
-        until(click_and_look)  # The item moves while Spyder fills the status bar.
+    def photograph(self, name):
+        """For a person to look at, if JK_TEST_PICTURES names a folder."""
+        if folder := REAL_ENVIRONMENT.get("JK_TEST_PICTURES"):
+            screen = "QtWidgets.QApplication.primaryScreen()"
+            self.ask(f"main.repaint(); {screen}.grabWindow(0).save({f'{folder}/{name}.png'!r})")
 
     def pane_text(self):
         return self.ask(

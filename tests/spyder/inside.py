@@ -61,6 +61,19 @@ def button(text):
 
 
 @known
+def item(menu, text):
+    action = next(action for action in menu.actions() if action.text() == text)
+    point = menu.mapToGlobal(menu.actionGeometry(action).center())
+    return point.x(), point.y()
+
+
+@known
+def marked_tabs():
+    tabs = names["consoles"].get_widget().tabwidget
+    return [tabs.tabText(n) for n in range(tabs.count()) if not tabs.tabIcon(n).isNull()]
+
+
+@known
 def link(text):
     """Where the last occurrence of some text in the Agent pane is on the screen."""
     feed = names["pane"].feed

@@ -52,14 +52,22 @@ def test_a_busy_kernel_can_be_read_from_its_first_cell_and_after_restarts(spyder
     spyder.show_pane()
 
     old_file = connection_file(spyder)
+    agent.run("exec", "in_the_first_kernel = 1")
+    spyder.choose_in_status_bar("Read only")
     spyder.ask("consoles.restart_kernel()")
-    until(spyder.status, "Restarted: share again")
-    advice = "Console 1/A has restarted. Share it again with Ctrl+Alt+K."
-    assert advice in spyder.ask("messages")
-    until(spyder.pane_text, advice)
+    news = "Console 1/A has restarted, and is still shared."
+    until(spyder.pane_text, news)
     until(lambda: not Path(old_file).exists())
-    assert "Share the session again" in agent.run("vars", exit_code=2)
-    agent = read_during_the_first_cell(spyder)
+    spyder.wait("at_prompt()")
+    for way in (agent.kernel, ["-f", connection_file(spyder)], []):
+        assert "reading only" in jk("exec", "too_soon = 1", *way).stderr
+    spyder.choose_in_status_bar("Full access")
+    told = agent.run("exec", "too_soon = 1", exit_code=2)
+    assert ("has restarted" in told, "Nothing was run" in told) == (True, True)
+    assert agent.run("eval", "'too_soon' in dir()") == "False\n"
+    assert "in_the_first_kernel = 1" in agent.run("log")
+    assert "(Spyder: Console 1/A), with full access" in agent.run("context")
+    assert read_during_the_first_cell(spyder).kernel == agent.kernel
     assert spyder.status() == "Shared"
 
     # After a crash Spyder keeps the connection file.
@@ -68,7 +76,7 @@ def test_a_busy_kernel_can_be_read_from_its_first_cell_and_after_restarts(spyder
     until(spyder.status, "Agent running")
     (spyder.home / "crash").touch()
     crashing.communicate()
-    until(spyder.status, "Restarted: share again")
+    until(spyder.pane_text, lambda text: text.count(news) == 2)
     until(spyder.pane_text, "the kernel ended")
     agent = read_during_the_first_cell(spyder, "has restarted since the last jk call")
     agent.run("exec", "print('after', 'the crash')")
@@ -88,7 +96,7 @@ def test_each_console_is_shared_by_itself_also_in_the_debugger(spyder):
     assert "This console is still starting" in spyder.ask("messages")[-1]
     assert spyder.clipboard() == first.prompt
     spyder.run_cell("which = 'second'")
-    assert spyder.status() == "Not shared"
+    assert (spyder.status(), spyder.ask("marked_tabs()")) == ("Not shared", ["Console 1/A"])
     until(spyder.pane_text, "Ctrl+Alt+K")
 
     spyder.start_cell("def f(local):\n    breakpoint()\n    return local\n\nf('paused here')")
@@ -99,6 +107,9 @@ def test_each_console_is_shared_by_itself_also_in_the_debugger(spyder):
     assert "'paused here'" in second.run("get", "local")
     assert "'second'" in second.run("get", "which")
     assert first.run("get", "which").startswith("'first'\n")
+    assert spyder.ask("marked_tabs()") == ["Console 1/A", "Console 2/A"]
+    first.run("exec", "pass")
+    until(spyder.status, "Shared · Agent worked in Console 1/A")
     assert jk("get", "which").returncode == 2  # It does not guess between the two.
     assert "in_first" not in until(spyder.pane_text, "get local")
     spyder.ask("shell().pdb_execute('!continue')")
@@ -106,7 +117,8 @@ def test_each_console_is_shared_by_itself_also_in_the_debugger(spyder):
 
     spyder.ask("consoles.close_client(client=consoles.get_current_client())")
     until(spyder.pane_text, "in_first created")
-    assert jk("get", "which").stdout == "'first'\n"
+    moved = jk("get", "which")
+    assert (moved.stdout, "Console 1/A), which may not" in moved.stderr) == ("'first'\n", True)
 
     spyder.ask("consoles.get_widget().create_new_client_if_empty = False")
     spyder.ask("consoles.close_client(client=consoles.get_current_client())")
@@ -133,7 +145,7 @@ def test_an_external_kernel_and_one_over_ssh(spyder, start_session, ssh_server):
 
     spyder.ask(f"consoles.create_client_for_kernel({str(plain.file)!r})")
     agent = read_during_the_first_cell(spyder)
-    assert agent.kernel == plain.arguments
+    assert str(plain.pid) in agent.run("status", "--json")
     agent.run("exec", "print('in a plain', 'kernel')")
     until(spyder.pane_text, "in a plain kernel")
 
@@ -142,7 +154,7 @@ def test_an_external_kernel_and_one_over_ssh(spyder, start_session, ssh_server):
     spyder.wait("at_prompt()")
     spyder.focus("shell()._control")
     agent = spyder.share()
-    private = Path(agent.kernel[1])
+    (private,) = (spyder.home / "jk" / "spyder").iterdir()
     assert stat.S_IMODE(private.stat().st_mode) == 0o600
     assert stat.S_IMODE(private.parent.stat().st_mode) == 0o700
     tunnel, direct = (json.loads(file.read_text()) for file in (private, far.file))
@@ -205,3 +217,7 @@ def test_a_console_on_a_server_is_shared_without_its_token(spyder):
         assert agent.run("exec", "print(where.upper())", JUPYTER_TOKEN=TOKEN) == "ON THE SERVER\n"
         spyder.show_pane()
         until(spyder.pane_text, "ON THE SERVER")
+        assert "Open files:" in agent.run("editor", JUPYTER_TOKEN=TOKEN)
+        assert spyder.status() == "Shared"
+        spyder.choose_in_status_bar("Stop sharing")
+        assert "stopped sharing" in agent.run("vars", exit_code=2, JUPYTER_TOKEN=TOKEN)

@@ -1,13 +1,14 @@
 """The Agent pane."""
 
+import textwrap
+
 import nbformat
 import pytest
-from desktop import until
+from desktop import LIGHT, until
 
 pytestmark = pytest.mark.timeout(600)
 
 MARKUP = '<b>bold</b> <img src="x.png"> &amp;'
-LIGHT = {("appearance", "ui_theme"): "light", ("appearance", "selected"): "spyder"}
 
 
 def pictures(spyder):
@@ -31,7 +32,7 @@ def save_as(spyder, path):
 @pytest.mark.parametrize(("binding", "theme"), [("pyqt5", {}), ("pyqt6", LIGHT)], ids=["5", "6"])
 def test_the_pane_shows_the_agents_work(spyder, home, theme):
     script = home / "script.py"
-    script.write_text("mine = 1")
+    script.write_text("for mine in [1]:")
     spyder.start(theme, files=[script])
     spyder.show_pane()
     until(spyder.pane_text, "Press <b>Ctrl+Alt+K</b> twice")
@@ -58,7 +59,8 @@ def test_the_pane_shows_the_agents_work(spyder, home, theme):
     spyder.click("link('Copy')")
     until(spyder.clipboard, lambda copied: copied == code)
     spyder.click("link('Insert')")
-    spyder.wait("editor.get_current_editor().toPlainText()", f"mine = 1\n{code}")
+    fitted = f"for mine in [1]:\n{textwrap.indent(code, '    ')}"
+    spyder.wait("editor.get_current_editor().toPlainText()", fitted)
 
     agent.run("try", "del rows")
     until(spyder.pane_text, "Would change  rows deleted")
@@ -105,7 +107,20 @@ def test_the_pane_shows_the_agents_work(spyder, home, theme):
     spyder.focus("pane.feed")
 
     spyder.click("middle(button('Clear'))")
-    until(spyder.pane_text, "then paste into your coding agent")
+    agent.run("exec", "print('word ' * 100); import json; json.loads('{')", exit_code=1)
+    assert "decoder.py" not in until(spyder.pane_text, "3 library frames")
+    assert spyder.ask("pane.feed.horizontalScrollBar().maximum()") == 0
+    spyder.click("link('Show more')")
+    until(spyder.pane_text, "decoder.py")
+    spyder.click("link('Show less')")
+    wide = "{f'column_{n}': [1.5, 2.5] for n in range(14)}"
+    agent.run("exec", f"import pandas; print(pandas.DataFrame({wide}).to_string())")
+    until(spyder.pane_text, "column_13")
+    spyder.wait("pane.feed.horizontalScrollBar().maximum() > 0")
+    spyder.photograph(f"table-{'light' if theme else 'dark'}")
+
+    spyder.click("middle(button('Clear'))")
+    until(spyder.pane_text, "This console is shared")
 
 
 def test_what_is_drawn_stays_small_with_a_flood_or_many_entries(spyder, home):

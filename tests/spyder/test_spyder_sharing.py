@@ -14,7 +14,7 @@ pytestmark = pytest.mark.timeout(600)
 
 ACTIONS = {
     "Share with an agent",
-    "Copy agent prompt",
+    "Stop sharing",
     "Copy connection info",
     "Copy connection info with key",
 }
@@ -69,6 +69,9 @@ def test_press_paste_and_the_agent_reads_a_variable(spyder, binding):
 
     assert set(spyder.ask(f"menu_texts({CONSOLES_MENU})")) >= ACTIONS
     assert set(spyder.ask(f"menu_texts({TAB_MENU})")) >= ACTIONS
+    spyder.copy_with("ctrl+alt+k")
+    choose(spyder, TAB_MENU, "Share with an agent")
+    until(spyder.clipboard, agent.commands[0])
     choose(spyder, TAB_MENU, "Copy connection info with key")
     with_key = until(spyder.clipboard, connection["key"])
     assert jk("get", "answer", "-f", with_key).stdout == "42\n"
@@ -111,6 +114,7 @@ def test_editor_location_preferences_and_other_keys(spyder, home):
     spyder.wait("dialog = preferences.get_container().dialog; dialog and dialog.isVisible()")
     spyder.ask("dialog.set_current_index(dialog.get_index_by_name('spyder_jk'))")
     spyder.ask("page = dialog.get_page(); page.first_press.combobox.setCurrentIndex(1)")
+    spyder.ask("page.access.combobox.setCurrentIndex(0)")
     spyder.focus("page.instructions.textbox")
     instructions = "Use <SI> units, 100% of $time."
     spyder.type(instructions)
@@ -126,10 +130,12 @@ def test_editor_location_preferences_and_other_keys(spyder, home):
     assert message == "Copied the agent prompt. Press again for the connection info."
     assert prompt.endswith(f"\n\n{instructions}\n")
     assert Agent(prompt).run("eval", "1 + 1") == "2\n"
-    spyder.wait("activity = plugin.current_console().activity; activity.runs()")
-    spyder.wait("activity.clear(); not activity.entries")
-    spyder.show_pane()
+    spyder.ask("consoles.create_new_client()")
+    spyder.wait("at_prompt()")
+    spyder.ask("plugin.switch_to_plugin()")
     until(spyder.pane_text, "Press <b>Ctrl+Alt+J</b>, then paste")
+    spyder.focus("shell()._control")
+    assert "access is `read`" in spyder.copy_with("ctrl+alt+j")[0]
 
 
 def test_turning_the_plugin_off_removes_what_it_added(spyder):
@@ -151,7 +157,9 @@ def test_turning_the_plugin_off_removes_what_it_added(spyder):
     spyder.wait(ours, lambda widgets: not widgets)
     assert jk("eval", "1").returncode == 2
 
+    assert spyder.ask("marked_tabs()") == []
     agent.run("exec", "x = 1")
+    assert "no editor that jk can reach" in agent.run("editor", exit_code=2)
     spyder.ask("consoles.create_new_client()")
     spyder.run_cell("import sys; print('guests:', sum(m.startswith('_jk_') for m in sys.modules))")
     until(spyder.console_text, "guests: 0")

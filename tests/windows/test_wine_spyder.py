@@ -51,6 +51,7 @@ def test_press_paste_and_read_a_variable(windows, home):
     (profile / "errors.txt").touch()
     variables = {"CI": ""}  # With it set, Spyder changes some of its behaviour.
     variables["JUPYTER_RUNTIME_DIR"] = wine.on_windows(profile / "AppData")
+    variables["JK_RUNTIME_DIR"] = wine.on_windows(profile / ".jk")  # Only Spyder has that home.
 
     def run(line):
         (home / "line.py").write_text(f"import os; raise SystemExit(os.system({line!a}))")
@@ -88,9 +89,9 @@ def test_press_paste_and_read_a_variable(windows, home):
 
         try:
             lines = eventually(press_twice, SECONDS)
-            assert (len(lines), "jk.exe context -f" in lines[0]) == (7, True)
+            assert (len(lines), "jk.exe context -f" in lines[0]) == (8, True)
             eventually(lambda: "answer: int = 42" in run(lines[0]), SECONDS)
-            assert "hello" in run(lines[5])
+            assert "hello" in run(lines[6])
             errors = (profile / "errors.txt").read_text()
             assert not re.search("spyder_jk|jk_cli|_handle_kernel_info_reply", errors), errors
         finally:

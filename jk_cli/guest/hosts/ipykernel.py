@@ -124,6 +124,9 @@ class KernelSession(Session):
     def show(self, msg_type: str, content: Mapping[str, object]) -> None:
         self._publish(msg_type, content, self.kernel.get_parent("shell"))
 
+    def tell_window(self, msg_type: str, content: Mapping[str, object]) -> None:
+        self._publish(msg_type, content, None)
+
     def announce_start(self, activity: Started) -> None:
         self._publish("jk_activity", activity, None)
 
@@ -146,10 +149,11 @@ class KernelSession(Session):
 
 # Closing it takes the guest out of the kernel again.
 installed: ExitStack | None = None
+session: Session | None = None
 
 
 def install(shell: Any) -> None:
-    global installed
+    global installed, session
     if installed:
         return
     kernel = shell.kernel
@@ -182,4 +186,4 @@ def install(shell: Any) -> None:
         swap(undo, kernel.control_handlers, REQUEST, on_control)
         for handlers in (kernel.shell_handlers, kernel.control_handlers):
             hook(undo, handlers, "kernel_info_request", on_kernel_info)
-        installed = undo.pop_all()
+        installed, session = undo.pop_all(), service.session

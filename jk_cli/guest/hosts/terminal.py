@@ -130,11 +130,13 @@ class Terminal:
 
 
 terminal: Terminal | None = None
+session: Session | None = None
 
 
 def install(shell: Any) -> None:
-    global terminal
+    global terminal, session
     if terminal is None:
         with ExitStack() as undo:
             terminal = Terminal(shell, undo)
+            session = terminal.session
             undo.pop_all()

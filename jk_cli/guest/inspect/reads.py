@@ -139,6 +139,7 @@ def context(session: Session, run: Recorder) -> None:
     state, running = ("idle", None) if session.current_run is run else session.state()
     report = {
         "state": state,
+        "share": session.access.summary(),
         "running": running,
         "python": platform.python_version(),
         "executable": sys.executable,
