@@ -4,10 +4,11 @@ Each line of a case: how `x` is made | the change | an expression that shows it.
 """
 
 IMPORTS = """
-import array, collections, dataclasses, functools, random, types
+import array, collections, dataclasses, functools, io, itertools, pickle, random, types, weakref
 import matplotlib; matplotlib.use("agg")
 import astropy.table, astropy.time, astropy.units as u, matplotlib.pyplot as plt, networkx as nx
 import numpy as np, pandas as pd, polars as pl, scipy.interpolate, scipy.sparse as sp, scipy.stats
+import pint, pydantic, scipy.spatial, sklearn.tree
 import statsmodels.api as sm, statsmodels.formula.api as smf, xarray as xr
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
@@ -43,6 +44,24 @@ def counter():
         nonlocal n; n += by; return n
     return step
 def through_a_function(): x["age"] += 1
+def in_metres(table): table["a"].unit = "m"
+def refill(masked): masked.fill_value = 7
+class Stored:
+    def __get__(self, obj, cls): return vars(obj).get("level")
+    def __set__(self, obj, value): vars(obj)["level"] = value
+class Tank:
+    level = Stored()
+    def __init__(self): self._memos, self.n = [], 0
+    def note(self, text): self._memos.append(text)
+class Model(pydantic.BaseModel, extra="allow"):
+    n: int = 0
+    _seen: int = 0
+class Reading(float):
+    __slots__ = ("unit",)
+def daily():
+    return pd.DataFrame({"a": [1, 2]}, pd.DatetimeIndex(["2020-01-01", "2020-01-02"]))
+def on_disk():
+    dataset().to_netcdf(name := f"{random.random()}.nc"); return xr.open_dataset(name)
 """
 
 _CHANGES = """
@@ -54,6 +73,7 @@ np.array([[1], None], object) | x[0].append(2) | x.tolist()
 np.array(["a", "b"], "T") | x[0] = "c" * 99 | x.tolist()
 np.ma.array([1, 2]) | x[0] = np.ma.masked | x.tolist()
 np.ma.array([1, 2], mask=[1, 0]) | x[0] = 5 | x.tolist()
+pickle.loads(pickle.dumps(np.ones(2), 5)) | x[0] = 2 | x.tolist()
 np.arange(3) | x.flags.writeable = False | x.flags.writeable
 np.random.default_rng(0) | x.normal() | x.bit_generator.state
 np.random.RandomState(0) | x.randn() | x.get_state()[2:]
@@ -136,6 +156,22 @@ Run([1]) | x.scores.append(2) | x
 Run([1]) | type(x).count += 1 | x.count
 Run([1]); x._cache = {} | x._cache["k"] = 1 | x._cache
 type("Tag", (str,), {})("a") | x.note = 1 | vars(x)
+astropy.table.Table({"a": [2, 1]}) | in_metres(x) | str(x)
+np.ma.array([1, 2], mask=[1, 0]) | refill(x) | x.copy().filled().tolist()
+daily() | x.index.freq = "D" | x.index.freq
+Tank() | setattr(x, "level", [2]) | x.level
+Tank() | x.note("full") | x._memos
+Model() | x.extra = 1 | x.model_dump()
+Model() | x.n = 1 | x.model_dump(exclude_unset=True)
+Model() | x._seen = 1 | x._seen
+Reading(1) | x.unit = "m" | hasattr(x, "unit")
+np.random.default_rng(0) | x.spawn(2) | x.bit_generator.seed_seq.state
+np.random.SeedSequence(0) | x.spawn(2) | x.state, x.generate_state(1)
+sklearn.tree.DecisionTreeRegressor().fit(X, y) | x.tree_.value[:] = 0 | x.predict(X).tolist()
+scipy.spatial.KDTree(X.copy()) | x.data[0] = 9 | x.data.tolist()
+[{"n": n} for n in range(2000)] | x[5]["n"] = x[6].pop("n"); x[7]["m"] = [] | x
+[{"n": n} for n in range(2000)] | x[1500]["n"] = -1; x.pop(3)["n"] = 0 | x
+{n: [n, "a"] for n in range(2000)} | x[1999][1] = "b" | x
 Slots() | x.a = 1 | hasattr(x, "a")
 counter() | x(2) | x(0)
 [].append | x(1) | x.__self__
@@ -157,6 +193,39 @@ astropy.time.Time(["2020-01-01"]) | x.iso; x.jd; x.tai
 SkyCoord([1], [2], unit="deg") | x.galactic; x.ra
 nx.path_graph(3) | x.edges; x.degree; nx.shortest_path(x, 0, 2)
 Run([1]) | x.best; x.total()
+axes().figure | x.savefig(io.BytesIO()); x.canvas.draw()
+sm.OLS(y, X).fit() | text = x.summary(); print(text)
+smf.ols("age ~ height", table()).fit() | x.summary()
+fits.Header([("A", 1)]) | repr(x)
 """
-CHANGES = [line.split(" | ") for line in _CHANGES.strip().splitlines()]
-USES = [line.split(" | ") for line in _USES.strip().splitlines()]
+# How `x` is made | the agent's change | what the user does next | what shows that.
+_LATER_WORK = """
+astropy.table.Table({"a": [2, 1]}) | x["a"][0] = 9 | x["a"].unit = "m" | str(x["a"].unit)
+astropy.table.Table({"a": [2, 1]}) | x["a"][0] = 9 | in_metres(x) | str(x["a"].unit)
+daily() | x.iloc[0, 0] = 9 | x.index.freq = "D" | x.index.freqstr
+np.ma.array([1, 2], mask=[1, 0]) | x[1] = 9 | refill(x) | int(x.fill_value)
+Tank() | x.n = 1 | setattr(x, "level", [2]) | x.level
+Run([1]) | x.scores.append(2) | x.best = 7 | x.best
+axes() | x.set_title("a") | x.figure.canvas.draw(); x.set_xlabel("b") | x.get_xlabel()
+[{"n": n} for n in range(2000)] | row = x.pop() | row["n"] = -1 | row
+"""
+# How `x` is made | the agent's change | how the user then looks at it.
+_LATER_LOOKS = """
+axes().figure | x.axes[0].set_title("a") | x.savefig(io.BytesIO())
+axes() | x.plot([5, 9]) | x.figure.canvas.draw(); plt.savefig(io.BytesIO())
+sm.OLS(y, X).fit() | x.params[0] = 9 | print(x.summary())
+fits.Header([("A", 1)]) | x["B"] = 2 | x
+np.ma.array([1, 2], mask=[1, 0]) | x[1] = 9 | x
+table() | x["age"] *= 12 | str(x.groupby("name").age.apply(sum)) + str(x.T.loc["age"])
+"""
+# How `x` is made | a change that cannot be seen | the name to be given as not checked.
+_UNSEEN = """
+{"ids": itertools.count()} | next(x["ids"]) | x
+[weakref.WeakValueDictionary()] | x[0]["a"] = Tank | x
+types.SimpleNamespace(units=pint.UnitRegistry()) | x.units.define("dog = 7 * year") | x
+None | plt.rcParams["font.size"] = 11 | plt.rcParams
+"""
+CHANGES, USES, LATER_WORK, LATER_LOOKS, UNSEEN = (
+    [line.split(" | ") for line in cases.strip().splitlines()]
+    for cases in (_CHANGES, _USES, _LATER_WORK, _LATER_LOOKS, _UNSEEN)
+)

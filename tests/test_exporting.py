@@ -280,6 +280,24 @@ def test_what_a_format_cannot_hold_is_refused_by_its_column(exporter, home):
             exporter(code, "npy")
 
 
+def test_labels_are_not_dropped(one_session, exporter):
+    one_session.run("import xarray as xr; s = pd.Series([1, 2], ['a', 'b'])")
+    for code, suffix in [
+        ("{'means': s}", "json"),
+        ("pd.DataFrame({'nested': [0]}).map(lambda _: [s])", "json"),
+        ("[s, s]", "csv"),
+        ("s", "npy"),
+        ("s.to_frame()", "npy"),
+        ("xr.DataArray(s)", "npy"),
+    ]:
+        with pytest.raises(jk_cli.InvalidRequest, match="would be lost"):
+            exporter(code, suffix)
+    written = exporter("{'means': s.reset_index(drop=True), 'of': s.index}", "json").read_text()
+    assert json.loads(written) == {"means": [1, 2], "of": ["a", "b"]}
+    exporter("xr.DataArray([1, 2])", "npy")
+    assert one_session.value("np.load('t.npy').tolist()") == [1, 2]
+
+
 def test_particular_shapes(exporter):
     for code, suffix, expected in [
         (

@@ -1,9 +1,12 @@
 """Listings run no code that jk does not know, and other reads run it only when that is safe."""
 
+from contextlib import suppress
+
 import psutil
 import pytest
 
 import jk_cli
+from jk_cli.guest.inspect.masking import is_secret_name, mask_text
 from support.shell import jk
 
 # Every method of these notes that it was called.
@@ -98,6 +101,43 @@ def test_foreign_code_runs_only_on_a_free_main_thread(session, client, home):
     assert set(session.value("[thread for _, _, thread in tripped]")) == {"MainThread"}
 
 
+def test_foreign_categories_and_names_are_not_printed_beside_a_cell(one_session):
+    one_session.run(
+        TRIPWIRES + "import xarray as xr\n"
+        "kinds = pd.Series(pd.Categorical([odd])); bare = kinds.array; dtype = kinds.dtype\n"
+        "by_kind = pd.DataFrame({'a': [1]}, pd.CategoricalIndex(bare))\n"
+        "keyed = xr.Dataset({odd: ('x', [1])}); named = xr.DataArray([1], name=odd)\n"
+        "along = xr.DataArray([1], dims=[odd])"
+    )
+    with one_session.connect() as client:
+        client.eval_expression("1")
+        one_session.run("armed = True")
+        with one_session.busy():
+            assert client.list_variables().ok
+            for name in ("kinds", "bare", "dtype", "by_kind", "keyed", "named", "along"):
+                with pytest.raises(jk_cli.InvalidRequest, match="not safe while a cell"):
+                    client.get_variable(name)
+                with suppress(jk_cli.InvalidRequest):
+                    client.describe(name)
+    assert one_session.value("tripped") == []
+
+
+def test_masked_items_are_not_shown_as_numbers(start_session):
+    session = start_session("ipykernel7-zoo")
+    session.run(
+        "import numpy as np; from astropy.utils.masked import Masked\n"
+        "a, b = (make([1.0, 200], mask=[0, 1]) for make in (np.ma.array, Masked))\n"
+        "items = [a[1], b[1]]; pairs = np.ma.array([(1, 2)], dtype='i4,i4', mask=[(0, 1)])"
+    )
+    shown = {name: line.partition(" = ")[2] for name, line in lines_by_name(session).items()}
+    assert [shown[name] for name in ("a", "b", "items")] == ["[1.0, --]", "[1.0, --]", "[--, --]"]
+    with session.connect() as client:
+        assert client.describe("pairs").ok
+        for name in "ab":
+            assert client.describe(name).result_python["statistics"]["max"] == 1
+            assert client.get_variable(name).result_python == [1, None]
+
+
 def test_known_types_answer_during_a_cell(one_session):
     one_session.run(
         "import collections, dataclasses, datetime, decimal, enum, pathlib\n"
@@ -125,7 +165,7 @@ def test_known_types_answer_during_a_cell(one_session):
 def test_listings_stay_informative(start_session):
     session = start_session("ipykernel7-zoo")
     session.run(
-        "import attrs, datetime, decimal, enum, functools, pathlib, pint, pydantic, sympy\n"
+        "import datetime, decimal, enum, functools, pathlib, pint, pydantic, sympy\n"
         "import astropy.units as u, pandas as pd, sklearn.linear_model as lm\n"
         "day = datetime.date(2020, 1, 2); stamp = pd.Timestamp('2020-01-02', tz='UTC')\n"
         "path = pathlib.PurePosixPath('a/b'); colour = enum.Enum('Colour', 'red').red\n"
@@ -133,10 +173,12 @@ def test_listings_stay_informative(start_session):
         "mass = pint.UnitRegistry().Quantity(2, 'kg'); formula = sympy.Symbol('x') ** 2 + 1\n"
         "model = lm.Ridge(alpha=2).fit([[1], [2]], [1, 2]); log = open('log.txt', 'w')\n"
         "user = pydantic.create_model('User', name=(str, 'Ann'))()\n"
-        "point = attrs.make_class('Point', ['x'], slots=True)(1); problem = ValueError('bad')\n"
+        "class Point:\n    __slots__ = ('x',)\n"
+        "point = Point(); point.x = 1; problem = ValueError('bad')\n"
         "@functools.lru_cache\ndef cached(n=2): ..."
     )
     shown = {name: line.partition(" = ")[2] for name, line in lines_by_name(session).items()}
+    del shown["Point"]
     assert shown.pop("log").startswith("<_io.TextIOWrapper name='log.txt' mode='w'")
     assert shown == {
         "day": "datetime.date(2020, 1, 2)",
@@ -246,6 +288,50 @@ def test_credentials_in_tables_and_pairs_are_masked(one_session):
     commands = [["vars"], *(["describe", name] for name in ("settings", "wide", "long", "keys"))]
     shown = "".join(one_session.jk(*words).stdout for words in commands)
     assert ("hunter2" in shown, shown.count("db") >= 4) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "HOST=db\nDB_PASSWORD={}\nPORT=1",
+        'HOST=db\r\nAPI_KEY="{}"',
+        "db:\n  user: me\n  password: {}\n  port: 1",
+        "password: {}",
+        "host=db,password={},port=1",
+        "machine example.org login me password {}",
+        "machine example.org\n  login me\n  password {}\n",
+        "https://{}@example.org/repo.git",
+        "https://example.org/map?key={}&z=1",
+        "https://example.org/blob?sv=1&sig={}",
+        "postgres://me:{}@db/x",
+        "dbpass={}",
+    ],
+)
+def test_forms_of_credentials(form):
+    secret = "a1b2/c3d4" if form.startswith("postgres") else "a1b2c3d4"
+    for show in (str, repr):
+        assert mask_text(show(form.format(secret))) == show(form.format("<masked>"))
+
+
+def test_credentials_by_name_and_as_arguments():
+    assert mask_text("['tool', '--token', 'a1', '-v']") == "['tool', '--token', '<masked>', '-v']"
+    assert mask_text(repr("[db]\npassword = a1")) == repr("[db]\npassword = <masked>")
+    names = ["dbpass", "mytoken", "bandpass", "compass", "tokens"]
+    assert [name for name in names if is_secret_name(name)] == ["dbpass", "mytoken"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "http://localhost:8888/user/me@lab.org",
+        "ssh://git@example.org https://alice@example.org",
+        "def f(\n    token: str,\n    password: Optional[str] = None,\n):\n    secret = other",
+        "sorted(rows, key=len); connect(host, password=password, port=1)",
+        "['--token', '--verbose']",
+    ],
+)
+def test_what_is_not_a_credential_is_kept(text):
+    assert mask_text(text) == text
 
 
 def test_no_error_message_repeats_a_key(one_session):

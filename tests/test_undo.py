@@ -1,10 +1,16 @@
 """Receipts see every change, and `undo` takes it back without doing harm."""
 
+import re
+from importlib.util import find_spec
+
 import psutil
 import pytest
-from changes_in_place import CHANGES, IMPORTS, USES
+from changes_in_place import CHANGES, IMPORTS, LATER_LOOKS, LATER_WORK, UNSEEN, USES
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
+import jk_cli
+from support.environments import need
 
 TABLE = "import pandas as pd\ndf = pd.DataFrame({'age': [1, 2], 'bmi': [3.0, 4.0], 'n': [5, 6]})\n"
 
@@ -33,6 +39,26 @@ def test_changes_to_scientific_objects_are_reported_and_undone(start_session):
             result = client.execute(f"{use};")
             if not result.ok or "x" in changes(result) or "x" in result.unchecked:
                 faults.append(f"{make}: {use} gave {result.changes} {result.unchecked}")
+        for make, change, work, probe in LATER_WORK:
+            session.run(f"plt.close('all'); x = {make}")
+            assert client.execute(f"{change};").undoable, change
+            session.run(work)
+            theirs = session.value(probe)
+            if "changed after" not in str(client.undo().evalue) or session.value(probe) != theirs:
+                faults.append(f"{make}: undo did not stop for {work}")
+        for make, change, look in LATER_LOOKS:
+            session.run(f"plt.close('all'); x = {make}")
+            assert "x" in changes(client.execute(f"{change};")), change
+            for cell in ("unrelated = Tank()", look):
+                session.run(cell)
+            if not (undone := client.undo()).ok:
+                faults.append(f"{make}: after {look}, {undone.evalue}")
+        for make, change, name in UNSEEN:
+            session.run(f"x = {make}")
+            if client.execute(f"{change};").unchecked != [name]:
+                faults.append(f"{make}: {change} went unmentioned")
+        session.run("x = on_disk()")
+        assert changes(client.execute("x.t.values; x.load();")) == {}
     assert not faults, "\n".join(faults)
 
 
@@ -138,6 +164,131 @@ def test_what_the_user_made_from_the_result_keeps_its_values(session, client):
     assert client.undo().ok
     state = "df.bmi.tolist(), later.bmi.tolist(), rows, fit.best"
     assert session.value(state) == ([3, 4], [9, 4], [1, "mine"], 1)
+
+
+@pytest.mark.parametrize("dtype", ["str", "int64[pyarrow]", "Int64", "category", "float"])
+def test_the_users_lazy_copies_keep_their_values(one_session, dtype):
+    one_session.run(f"import pandas as pd; df = pd.DataFrame({{'a': [1, 2, 3]}}).astype({dtype!r})")
+    one_session.jk("exec", "df.loc[0, 'a'] = df.loc[2, 'a']")
+    one_session.run(
+        "made = [df['a'], df.reset_index(drop=True)['a'], df[:2]['a'], pd.Index(df['a'])]\n"
+        "made += [df.set_index('a').index, made[-1][:]]; made[3].is_unique"
+    )
+    assert one_session.jk("undo").returncode == 0
+    state = "[int(x.tolist()[0]) for x in (df['a'], *made)], made[3].get_loc(made[3][1])"
+    assert one_session.value(state) == ([1, 3, 3, 3, 3, 3, 3], 1)
+
+
+@pytest.mark.full
+def test_tensors_and_models(home):
+    need(find_spec("torch") and find_spec("numpy"), "PyTorch and NumPy")
+    state = "t.tolist(), t.requires_grad, t.is_leaf, w.grad, w._backward_hooks, "
+    state += "[(p.dtype, p.grad) for p in net.parameters()]"
+    with jk_cli.Kernel() as kernel:
+        kernel.execute(
+            "import torch; t = torch.ones(2); w = torch.ones(2, requires_grad=True)\n"
+            "net = torch.nn.Linear(2, 1); net(t).backward(); loss = net(w * 2); inner = w * 2"
+        )
+        before = jk_cli.eval_expression(kernel, f"repr(({state}))").result_python
+        for code, names in [
+            ("t.mul_(w * 2)", {"t"}),
+            ("w.register_hook(print)", {"w"}),
+            ("net.double()", {"net"}),
+            ("loss.backward()", {"w", "net"}),
+        ]:
+            result = kernel.execute(f"{code};")
+            assert (set(changes(result)), result.undoable) == (names, True), code
+            assert jk_cli.undo(kernel).ok, code
+            assert jk_cli.eval_expression(kernel, f"repr(({state}))").result_python == before
+        assert result.unchecked == ["loss"]
+        assert not kernel.execute("inner.mul_(2);").undoable
+
+
+def test_buffers_and_hidden_files_are_not_held(one_session, home):
+    one_session.run(
+        "import csv, mmap, numpy as np\n"
+        "def lines():\n    with open('g.txt', 'w') as f: f.write('g'); yield\n"
+        "steps = lines(); next(steps); rows = csv.writer(open('w.csv', 'w')); rows.writerow('w')\n"
+        "memory, raw = mmap.mmap(-1, 8), bytearray(8); cfg = {'n': 1, 'logs': {}}\n"
+        "a, b = np.frombuffer(memory, 'u1'), {'view': np.frombuffer(raw, 'u1')}"
+    )
+    with one_session.connect() as client:
+        closed = client.execute("del steps, rows; open('g.txt').read() + open('w.csv').read()")
+        assert (closed.result_python, closed.undoable) == ("gw\n", False)
+        assert client.execute("a[0] = 1").unchecked == ["a"]
+        one_session.run("del a; memory.close()")
+        assert client.execute("del b['view']; raw.append(1)").ok
+        for path, place in (("one", "cfg['logs']"), ("two", "cfg")):
+            client.execute("cfg['n'] += 1")
+            one_session.run(f"{place}['file'] = open('{path}', 'w'); {place}['file'].write('c');")
+            one_session.run(f"del {place}")
+            assert (home / path).read_text() == "c"
+
+
+def test_a_run_with_nothing_to_take_back_is_not_marked_as_undone(one_session):
+    one_session.jk("exec", "import sqlite3; n = 1")
+    one_session.jk("exec", "con = sqlite3.connect('db')")
+    done = one_session.jk("undo")
+    assert (done.returncode, "`con` must stay" in done.stderr) == (1, True)
+    assert "undone" not in one_session.jk("log").stdout.replace("Nothing was undone", "")
+    assert (one_session.jk("undo").returncode, one_session.value("'n' in dir()")) == (0, False)
+
+
+def test_a_look_at_something_too_large_does_not_block_undo(one_session):
+    one_session.run("records = [{'n': [n]} for n in range(10 ** 5)]")
+    one_session.jk("exec", "earlier = 1")
+    look = one_session.jk("exec", "--json", "print(records[0])", env={"JK_UNDO_SECONDS": "0.05"})
+    assert (look.json["unchecked"], look.json["warnings"]) == (["records"], [])
+    assert one_session.jk("undo").returncode == 0
+    assert one_session.value("'earlier' in dir()") is False
+
+
+BIG = """
+import types, weakref, numpy as np, pandas as pd, polars as pl, scipy.spatial
+def big(): return np.ones(5 * 10 ** 6)
+def texts(): return [f'{n:>10000}' for n in range(4000)]
+"""
+
+
+def test_memory_that_is_held_is_counted(one_session):
+    one_session.run(BIG)
+    with one_session.connect() as client:
+        for make, drop, megabytes in [
+            ("{'a': big()}", "x.clear()", 40),
+            ("{'a': big(), 'b': big()}", "del x['a']", 40),
+            ("types.SimpleNamespace(raw=big())", "x.raw = None", 40),
+            ("pd.DataFrame({'a': big(), 'b': np.int8(1)})", "del x['a']", 40),
+            ("scipy.spatial.cKDTree(big().reshape(-1, 1000))", "del x", 40),
+            ("texts()", "del x", 40),
+            ("texts()", "x[:] = [text + 'a' for text in x]", 40),
+            ("pd.DataFrame({'a': texts()}, dtype=object)", "del x", 40),
+            ("{'a': 'a' * 40_000_000}", "del x['a']", 40),
+            ("texts()", "x.insert(0, 'a')", 0),
+            ("texts()", "x = x[::-1]", 0),
+            ("{'a': big()}; other = x['a']", "x.clear()", 0),
+        ]:
+            one_session.run(f"x = {make}")
+            told = re.findall(r"holds (\d+) MB", str(client.execute(drop).warnings))
+            assert sum(map(int, told)) == pytest.approx(megabytes, abs=3), (make, drop)
+            client.undo(forget=True)
+        one_session.run("x = pl.DataFrame({'a': big()}).lazy()")
+        assert client.execute("x = x.head()").warnings == []
+        assert "cannot tell how much" in client.execute("del x").warnings[0]
+
+
+def test_what_the_user_drops_from_inside_a_variable_is_freed(one_session):
+    one_session.run(BIG + "x = {'a': big(), 'b': big()}; watch = weakref.ref(x['a'])")
+    one_session.jk("exec", "x['n'] = 1")
+    one_session.run("alias = x['b']")
+    one_session.run("del alias")
+    assert one_session.jk("undo").returncode == 0
+    one_session.jk("exec", "x['n'] = 1")
+    one_session.run("del x['a']")
+    assert one_session.value("watch() is None") is True
+    one_session.run("x = texts()")
+    one_session.jk("exec", "x.append('a')")
+    one_session.run("x.clear()")
+    assert "Freed 0 " in one_session.jk("undo", "--forget").stdout
 
 
 def test_resources_are_left_alone_and_never_kept_open(one_session, home):

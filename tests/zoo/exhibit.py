@@ -64,6 +64,8 @@ class Exhibit:
     work: str = ""
     tries: Sequence[Try] = ()
     execs: Sequence[Exec] = ()
+    # Code that the agent runs and then takes back. A probe must show its effect.
+    undos: Sequence[str] = ()
     # Expressions that show the state without changing it.
     probes: Sequence[str] = ()
     # What the user runs last. They also end whatever threads and processes the exhibit has.

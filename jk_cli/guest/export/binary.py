@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from ..inspect.kinds import kind_of
 from ..inspect.static import package_of
-from .cells import Inexact, is_missing, plain_array
+from .cells import Inexact, is_missing, plain_array, without_labels
 from .text import Column, InexactColumn, as_table, blaming, columns_of
 
 
@@ -120,8 +120,9 @@ def write_npy(value: Any, file: IO[bytes]) -> bool:
     kind, table = kind_of(type(value)), as_table(value)
     if "numpy" not in sys.modules:
         return False
+    without_labels(value)
     if table is not None:
-        array = _stack([column for column in columns_of(table) if not column.is_index])
+        array = _stack(columns_of(table))
         array = array[:, 0] if kind == "series" and array.shape[1] == 1 else array
     elif kind in ("array", "tensor", "labelled array"):
         array = plain_array(value.to_numpy() if kind == "labelled array" else value)

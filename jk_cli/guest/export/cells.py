@@ -41,6 +41,25 @@ def plain_array(value: Any) -> Any:
     return as_library_object(value)
 
 
+def has_own_index(data: Any) -> bool:
+    """Whether it is a pandas table or series with an index that does more than count the rows."""
+    if not base_named(type(data), ["pandas.NDFrame"]):
+        return False
+    index = data.index
+    numbers = sys.modules["pandas"].RangeIndex(len(index))
+    counts_rows = index.empty or (index.dtype.kind in "iu" and index.equals(numbers))
+    return not counts_rows or any(name is not None for name in index.names)
+
+
+def without_labels(data: Any) -> Any:
+    """For a place that has room only for the values."""
+    if has_own_index(data):
+        raise Inexact("an index, whose labels would be lost")
+    if kind_of(type(data)) == "labelled array" and data.coords:
+        raise Inexact("coordinates, which would be lost")
+    return data
+
+
 def duration(count: int, unit: str) -> str:
     """In ISO 8601, such as `P1DT2H0M3.5S`."""
     sign, decimals = "-" * (count < 0), _DECIMALS.get(unit, 0)
@@ -72,7 +91,7 @@ class Cells:
         if base_named(cls, ["pandas.NAType", "pandas.NaTType", "numpy.MaskedConstant"]):
             return None
         if kind in ("array", "tensor", "series") and not self._for_csv:
-            return self.of(cell)
+            return self.of(without_labels(cell))
         if isinstance(cell, dict):
             pairs = [
                 (self.plain(k, depth + 1), self.plain(v, depth + 1)) for k, v in list(cell.items())

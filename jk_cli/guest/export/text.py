@@ -9,7 +9,7 @@ from typing import IO, Any, Callable, Iterator, NamedTuple, Sequence
 
 from ..inspect.kinds import TABLES, as_library_object, base_named, kind_of
 from ..json_form import json_key, to_json
-from .cells import Cells, Inexact, plain_array
+from .cells import Cells, Inexact, has_own_index, plain_array, without_labels
 
 CELLS_AT_ONCE = 200_000
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|^$|^\s|\s$|^\ufeff')
@@ -64,10 +64,7 @@ def columns_of(table: Any) -> list[Column]:
     if kind_of(type(table)) == "polars table":
         return [Column(series.name, series) for series in table.get_columns()]
     index = table.index
-    counts_rows = index.dtype.kind in "iu" and index.equals(
-        type(table)(index=range(len(index))).index
-    )
-    is_own = any(name is not None for name in index.names) or not (counts_rows or index.empty)
+    is_own = has_own_index(table)
     levels = [index.get_level_values(n).to_series() for n in range(index.nlevels)] if is_own else []
     return [
         *(Column(name, level, True) for name, level in zip(index.names, levels)),
@@ -150,7 +147,10 @@ def write_csv(value: Any, file: IO[bytes]) -> bool:
         if not isinstance(value, (list, tuple)):
             return False
         is_row = [isinstance(row, (list, tuple)) or bool(getattr(row, "ndim", 0)) for row in value]
-        _write_rows(file, (texts(row if whole else [row]) for row, whole in zip(value, is_row)))
+        _write_rows(
+            file,
+            (texts(without_labels(row) if whole else [row]) for row, whole in zip(value, is_row)),
+        )
         return True
     columns, has_names = found
     if has_names:

@@ -48,6 +48,7 @@ _LEAF_NAMES = """
     pandas.BaseOffset pandas.ExtensionDtype polars.DataType astropy.UnitBase pint.UnitsContainer
 """
 LEAVES = frozenset(_LEAF_NAMES.split())
+_PLAIN_IN_PANDAS = ("pandas.NAType", "pandas.NaTType", "pandas.Timestamp", "pandas.Timedelta")
 _TIME_ZONES = ("builtins", "datetime", "zoneinfo", "backports", "pytz", "dateutil")
 # By `id`, since hashing a class can run its metaclass.
 SCALARS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
@@ -86,11 +87,21 @@ def leaf_base(value: object) -> type | None:
     if id(cls) in _SIMPLE:
         return cls
     base = base_named(cls, LEAVES)
+    if package_of(base or object) == "pandas" and not _prints_only_plain_values(value):
+        return None
     for timed in (datetime.datetime, datetime.time):
         if issubclass(cls, timed):
             zone = vars(timed)["tzinfo"].__get__(value)
             base = base if package_of(type(zone)) in _TIME_ZONES else None
     return base and next(own for own in mro(cls) if package_of(own) == package_of(base))
+
+
+def _prints_only_plain_values(dtype: Any) -> bool:
+    """A categorical or a sparse dtype prints values of the user's."""
+    stored = attributes(dtype)
+    labels: Any = attributes(stored.get("_categories")).get("_data")
+    is_of_objects = kind_of(type(labels)) == "array" and labels.dtype.hasobject
+    return all(map(_is_plain, [stored.get("_fill_value"), *(labels if is_of_objects else ())]))
 
 
 def library_class(cls: type) -> type:
@@ -104,7 +115,9 @@ def as_library_object(value: Any) -> Any:
     cls = type(value)
     own, kind = library_class(cls), kind_of(cls)
     if kind == "array":
-        return _as_numpy(value, own)
+        return _as_numpy(value)
+    if kind in ("dataset", "labelled array") and not all(map(_is_plain, _names_in(value))):
+        return None  # xarray hashes and prints them at every step.
     if own is cls and package_of(cls) != "pandas":
         return value
     if kind in ("tensor", "scalar") or base_named(cls, ["pandas.Index"]):
@@ -121,10 +134,29 @@ def as_library_object(value: Any) -> Any:
     return twin
 
 
-def _as_numpy(array: Any, own: type) -> Any:
+def _names_in(labelled: Any) -> list[Any]:
+    """Those of an xarray object, its variables and their dimensions. Any object can be one."""
+    stored = attributes(labelled)
+    variables = stored.get("_variables", stored.get("_coords", {}))
+    parts = [*variables.values(), stored.get("_variable")]
+    return [stored.get("_name"), *variables, *(attributes(x).get("_dims") for x in parts)]
+
+
+def _is_plain(name: Any) -> bool:
+    cls = type(name)
+    if cls is tuple:
+        return all(map(_is_plain, name))
+    return (
+        id(cls) in SCALARS
+        or package_of(cls) in ("numpy", "datetime")
+        or dotted(cls) in _PLAIN_IN_PANDAS
+    )
+
+
+def _as_numpy(array: Any) -> Any:
     numpy = sys.modules["numpy"]
     plain = numpy.ndarray.view(array, numpy.ndarray)
-    if base_named(own, ["numpy.MaskedArray"]):
+    if base_named(type(array), ["numpy.MaskedArray", "astropy.Masked"]):
         return numpy.ma.MaskedArray(plain, mask=attributes(array)["_mask"])
     return plain
 
@@ -158,6 +190,9 @@ def unit_of(value: object) -> str | None:
 def dtype_text(dtype: Any) -> str:
     """Other packages can add dtypes to pandas."""
     cls = type(dtype)
+    is_sparse = name_of(cls) == "SparseDtype"
+    if is_sparse and not _prints_only_plain_values(dtype):
+        return "Sparse"
     if package_of(cls) in ("numpy", "pandas", "polars", "torch"):
         return str(dtype)
     name = class_attribute(cls, "name")

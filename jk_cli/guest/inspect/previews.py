@@ -163,6 +163,8 @@ def _scientific(value: Any) -> str | None:
     if kind == "figure":
         return f"<Figure with {len(attributes(value).get('_localaxes', ()))} Axes>"
     data = as_library_object(value)
+    if kind == "array" and not (data.shape or data.dtype.names) and getattr(data, "mask", False):
+        return "--"
     if kind == "scalar":
         if type(data) is type(value) and issubclass(type(value), (str, bytes)):
             return mask_text(repr(data.item()[:700]))

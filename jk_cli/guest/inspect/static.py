@@ -61,7 +61,9 @@ def slots_of(cls: type) -> dict[str, Any]:
         name: member
         for base in reversed(mro(cls))
         for name, member in list(namespace_of(base).items())
-        if type(member) is MemberDescriptorType and member.__objclass__ is base and name[:2] != "__"
+        if type(member) is MemberDescriptorType
+        and member.__objclass__ is base
+        and (name[:2] != "__" or "__slots__" in namespace_of(base))
     }
 
 

@@ -32,7 +32,7 @@ def _as_numbers(piece: Any) -> Any:
 
 def of_array(array: Any) -> Facts | None:
     numpy = sys.modules.get("numpy")
-    if numpy is None or not math.prod(array.shape):
+    if numpy is None or not math.prod(array.shape) or getattr(array.dtype, "names", None):
         return None
     if (
         hasattr(array, "strides")

@@ -12,7 +12,17 @@ import types
 from typing import Any, Iterable
 
 from ..run.recorder import Postponed
-from .kinds import DATA, SCALARS, base_named, kind_of, leaf_base, library_class, type_name, unit_of
+from .kinds import (
+    DATA,
+    SCALARS,
+    as_library_object,
+    base_named,
+    kind_of,
+    leaf_base,
+    library_class,
+    type_name,
+    unit_of,
+)
 from .static import ABSENT, attributes, class_attribute, mro, namespace_of, package_of
 
 _STANDARD: tuple[Any, ...] = (
@@ -75,6 +85,8 @@ def _objects_in(data: Any) -> list[Iterable[Any]] | None:
             return [[data[name] for name in data.dtype.names]]
         return [data.ravel().tolist()] if data.dtype.hasobject else []
     if package == "xarray":  # Data that is not loaded yet would be read from its file.
+        if as_library_object(data) is None:
+            return None
         variables = data.variables if kind == "dataset" else {None: data.variable, **data._coords}
         arrays = [_unwrapped(variable._data) for variable in variables.values()]
         if not all(kind_of(type(x)) or package_of(type(x)) == "pandas" for x in arrays):
@@ -107,10 +119,12 @@ def _parts(value: Any) -> list[Iterable[Any]] | None:
             return []
         return _objects_in(value) if library_class(cls) is cls else None
     if base_named(cls, ["pandas.ExtensionArray"]):
-        stored = attributes(value)
-        inside = [stored.get("_ndarray"), stored.get("_sparse_values")]
-        inside.append(attributes(stored.get("_dtype")).get("_categories"))
-        return [inside] if package_of(cls) == "pandas" else None
+        if package_of(cls) != "pandas":
+            return None
+        # Some keep these in C, where `attributes` does not look.
+        inside = [getattr(value, name, None) for name in ("_ndarray", "_sparse_values")]
+        dtype = attributes(value.dtype)
+        return [inside, [dtype.get("_categories"), dtype.get("_fill_value")]]
     if cls is types.FunctionType or cls is type:
         return []
     base = leaf_base(value)

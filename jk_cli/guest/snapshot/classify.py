@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import builtins
+import dis
 import enum
+import gc
 import io
 import types
 import weakref
 from typing import Any, NamedTuple
 
-from ..inspect.kinds import DATA, LEAVES, base_named, dotted, kind_of
+from ..inspect.kinds import DATA, LEAVES, SCALARS, base_named, dotted, kind_of
 from ..inspect.static import (
     ABSENT,
+    attributes,
     class_attribute,
     is_a,
     module_of,
@@ -21,7 +25,7 @@ from ..inspect.static import (
 )
 from ..reach import is_own_class
 from .facets import Attributes, Facet, built_in_facet
-from .libraries import POLARS, library_facet
+from .libraries import POLARS, library_facets
 
 
 class Role(enum.Enum):
@@ -33,8 +37,12 @@ class Role(enum.Enum):
     OPAQUE = enum.auto()
     # Half of it is outside the process, or its end has effects: a file, a connection, a widget.
     RESOURCE = enum.auto()
-    # A lock, a logger or a registry. It is left alone, and keeping it alive does no harm.
+    # A view of a buffer, which cannot be closed or resized while we hold the view.
+    LOAN = enum.auto()
+    # A lock or a logger. It is left alone, and keeping it alive does no harm.
     SERVICE = enum.auto()
+    # Left alone too, but outside a library's object it is the user's data.
+    REGISTRY = enum.auto()
 
 
 class Treatment(NamedTuple):
@@ -42,6 +50,8 @@ class Treatment(NamedTuple):
     facets: tuple[Facet, ...] = ()
     # If it holds a resource or a lock, it is the Python half of a resource itself.
     may_be_a_handle: bool = False
+    # Its class can be closed, so it is a resource unless it holds nothing at all.
+    closes: bool = False
 
 
 _FIXED_TYPES: tuple[Any, ...] = (
@@ -51,9 +61,9 @@ _FIXED_TYPES: tuple[Any, ...] = (
     types.MethodDescriptorType,
 )
 _FIXED_NAMES = """
-    numpy.generic numpy.MaskedConstant numpy._ArrayFunctionDispatcher numpy.SeedSequence
-    pandas.BlockPlacement pandas.BlockValuesRefs polars.LazyFrame polars.Expr sklearn.Tree
-    sklearn.BinaryTree64 scipy.cKDTree sympy.Basic shapely.Geometry datetime.tzinfo
+    numpy.generic numpy.MaskedConstant numpy._ArrayFunctionDispatcher
+    pandas.BlockPlacement pandas.BlockValuesRefs polars.LazyFrame polars.Expr
+    sympy.Basic shapely.Geometry datetime.tzinfo
     functools._lru_cache_wrapper functools.cached_property _abc._abc_data
     _collections._tuplegetter operator.attrgetter operator.itemgetter
 """
@@ -61,12 +71,15 @@ _FIXED = (LEAVES | set(_FIXED_NAMES.split())) - {"numpy.Generator", "numpy.Rando
 _FIXED_PACKAGES = ("pyarrow", "typing")
 _LOCKS = ("_thread.lock", "_thread.RLock", "threading.Condition")
 _SERVICE_NAMES = """
-    logging.Logger logging.LoggerAdapter itertools.count pint.GenericPlainRegistry os._Environ
-    weakref.WeakKeyDictionary weakref.WeakValueDictionary _weakrefset.WeakSet
-    matplotlib.FigureCanvasBase matplotlib.RendererBase matplotlib.CallbackRegistry
-    traitlets.SingletonConfigurable
+    logging.Logger logging.LoggerAdapter matplotlib.FigureCanvasBase matplotlib.RendererBase
+    matplotlib.CallbackRegistry traitlets.SingletonConfigurable
 """
 _SERVICES = {*_LOCKS, *_SERVICE_NAMES.split()}
+_REGISTRY_NAMES = """
+    itertools.count pint.GenericPlainRegistry os._Environ weakref.WeakKeyDictionary
+    weakref.WeakValueDictionary _weakrefset.WeakSet
+"""
+_REGISTRIES = frozenset(_REGISTRY_NAMES.split())
 _RESOURCE_PACKAGES = """
     sqlite3 sqlalchemy django peewee duckdb _duckdb h5py netCDF4 tables zarr logging threading
     concurrent multiprocessing asyncio _asyncio socket _socket subprocess tempfile mmap zmq requests
@@ -76,6 +89,7 @@ _RESOURCES = frozenset(_RESOURCE_PACKAGES.split())
 # Bookkeeping that reading or drawing updates, under names that do not say so.
 _CACHES = {
     "pandas": "_blknos _blklocs _known_consolidated _is_consolidated refs _references _id _is_copy",
+    "scipy": "_has_sorted_indices _has_canonical_format",
     "matplotlib": "_stale _renderer _transformed_path _invalidx _invalidy",
     "matplotlib.TransformNode": "_invalid _parents _inverted _affine",
     "matplotlib.AffineBase": "_mtx",
@@ -84,6 +98,8 @@ _CACHES = {
 # The base of all files, without the abstract class's own check.
 _FILE: type = io.IOBase.__mro__[1]
 _HEAP_TYPE = 1 << 9
+_CLEANS_UP = ("SETUP_FINALLY", "SETUP_WITH", "PUSH_EXC_INFO")
+_SEARCHED_OBJECTS = 200
 _C_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 
 
@@ -130,36 +146,76 @@ def _public_fields(cls: type) -> dict[str, Any] | None:
     return {n: m for n, m in found.items() if n not in computed} if in_pandas else None
 
 
-def _is_resource(cls: type, is_library: bool) -> bool:
-    def has(name: str) -> bool:
-        return class_attribute(cls, name) is not ABSENT
-
+def _is_resource(cls: type) -> bool:
     if issubclass(cls, (types.GeneratorType, types.CoroutineType)) or kind_of(cls) in DATA:
         return False
-    if issubclass(cls, (_FILE, weakref.finalize)) or has("__del__"):
+    if issubclass(cls, (_FILE, weakref.finalize)) or class_attribute(cls, "__del__") is not ABSENT:
         return True
-    closes = is_library and (has("close") or has("fileno"))
-    return closes or not _RESOURCES.isdisjoint(map(package_of, mro(cls)))
+    return not _RESOURCES.isdisjoint(map(package_of, mro(cls)))
+
+
+def _closes(cls: type) -> bool:
+    if issubclass(cls, (types.GeneratorType, types.CoroutineType)) or kind_of(cls) in DATA:
+        return False
+    methods = (class_attribute(cls, name) for name in ("close", "fileno"))
+    return any(method is not ABSENT for method in methods) and not is_own_class(cls)
+
+
+def holds_nothing(obj: Any) -> bool:
+    return all(x is None or is_a(x, (bool, weakref.ref)) for x in attributes(obj).values())
+
+
+def hides_a_resource(opaque: Any) -> bool:
+    """Such as a `csv.writer`, or a generator that has a `with` block to leave."""
+    found = [opaque]
+    for obj in found:
+        cls = type(obj)
+        if cls is types.GeneratorType and obj.gi_frame is not None:
+            if any(step.opname in _CLEANS_UP for step in dis.get_instructions(obj.gi_code)):
+                return True
+        elif _is_resource(cls) or _closes(cls):
+            return True
+        is_namespace = cls is dict and (obj is vars(builtins) or "__builtins__" in obj)
+        is_long = any(cls is x for x in (list, tuple, dict, set)) and len(obj) > _SEARCHED_OBJECTS
+        is_code = issubclass(cls, (type, types.ModuleType, types.FunctionType))
+        if not (is_namespace or is_long or is_code or base_named(cls, _SERVICES)):
+            held = [x for x in gc.get_referents(obj) if id(type(x)) not in SCALARS]
+            found += held[: _SEARCHED_OBJECTS - len(found)]
+    return False
+
+
+def is_of_unknown_size(obj: Any, role: Role) -> bool:
+    """Whether it may keep any amount of memory alive, out of our sight."""
+    package = package_of(type(obj)).lstrip("_")
+    is_small = package in ("builtins", "itertools", "csv", "re", "contextvars")
+    return kind_of(type(obj)) == "lazy" or (role is Role.OPAQUE and not is_small)
 
 
 def treatment_of(cls: type) -> Treatment:
     is_library, package = not is_own_class(cls), package_of(cls)
     if base_named(cls, _SERVICES) or issubclass(cls, weakref.ProxyTypes):
         return Treatment(Role.SERVICE)
+    if base_named(cls, _REGISTRIES):
+        return Treatment(Role.REGISTRY)
     if cls is not io.FileIO and (issubclass(cls, _FIXED_TYPES) or base_named(cls, _FIXED)):
-        if is_library or issubclass(cls, enum.Enum):
+        has_attributes = vars(type)["__dictoffset__"].__get__(cls) or not is_library
+        is_a_value = issubclass(cls, (int, float, complex, str, bytes)) or not is_library
+        if issubclass(cls, enum.Enum) or not (has_attributes and is_a_value):
             return Treatment(Role.FIXED)
-        return Treatment(Role.SAVED, (Attributes({}, is_library),))
-    if package in _FIXED_PACKAGES and not _is_resource(cls, is_library):
-        return Treatment(Role.FIXED)
-    if _is_resource(cls, is_library):
+        slots = {name: f for name, f in slots_of(cls).items() if is_own_class(f.__objclass__)}
+        return Treatment(Role.SAVED, (Attributes(slots, is_library),))
+    closes = _closes(cls)
+    if _is_resource(cls) or (closes and _has_state_in_c(cls)):
         return Treatment(Role.RESOURCE)
-    own = built_in_facet(cls) or library_facet(cls)
+    if package in _FIXED_PACKAGES:
+        return Treatment(Role.RESOURCE if closes else Role.FIXED)
+    built_in = built_in_facet(cls)
+    facets = [built_in] if built_in else list(library_facets(cls))
+    own = facets[0] if facets else None
     fields = _public_fields(cls)
     is_opaque = not own and fields is None and _has_state_in_c(cls)
     if is_opaque and package in ("pandas", "matplotlib"):  # Lookup tables and fonts.
         return Treatment(Role.FIXED)
-    facets = [own] if own else []
     fields = {**slots_of(cls), **(fields or {})}
     if issubclass(cls, tuple):  # Those of a struct such as `os.stat_result` are its items.
         fields = {}
@@ -168,6 +224,5 @@ def treatment_of(cls: type) -> Treatment:
         caches = [name for owner in owners for name in _CACHES.get(owner, "").split()]
         facets.append(Attributes(fields, is_library, caches))
     is_data = own or kind_of(cls) or package in ("matplotlib", "types", "functools", "builtins")
-    return Treatment(
-        Role.OPAQUE if is_opaque else Role.SAVED, tuple(facets), is_library and not is_data
-    )
+    role = Role.OPAQUE if is_opaque else Role.SAVED
+    return Treatment(role, tuple(facets), is_library and not is_data, closes)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from itertools import compress, count, islice
+from operator import is_not, or_
 from typing import Any, Iterable, Iterator
 
 from ..inspect.kinds import SCALARS, as_library_object, kind_of
 from ..inspect.masking import mask_text
 from ..inspect.static import ABSENT, is_a
 from ..inspect.summaries import label_text
-from .facets import Attributes, Items, Members, Named, Pairs, is_same
+from .facets import Attributes, Items, Members, Named, Pairs, Rows, is_same
 from .libraries import POLARS, Array, Generator, PolarsData, Tensor, have_same_items, plain
 from .snapshot import Node, Snapshot
 
@@ -52,8 +53,12 @@ class Details:
             return _listed("key", self._keys(node, value))
         if node.state_of(Items) is not None and node.state_of(Members) is None:
             old, new = node.state_of(Items), node.states[0][0].read(value)
-            pairs = enumerate(zip(old, new) if len(old) == len(new) else ())
-            return _listed("item", (n for n, pair in pairs if self._differs(*pair)))
+            flags = map(is_not, old, new)
+            if node.links or node.state_of(Rows):
+                flags = map(or_, flags, map(self._touched.__contains__, map(id, old)))
+            suspects = compress(count(), flags)
+            places = (n for n in suspects if self._differs(old[n], new[n]))
+            return _listed("item", places) if len(old) == len(new) else None
         return _listed("attribute", self._attributes(node))
 
     def _keys(self, node: Node, now: Any) -> Iterator[Any]:

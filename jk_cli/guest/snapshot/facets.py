@@ -8,20 +8,22 @@ from __future__ import annotations
 
 import array
 import random
+from bisect import bisect
 from collections import OrderedDict, deque
 from contextlib import suppress
-from itertools import chain
-from operator import is_
+from itertools import accumulate, chain, compress, count
+from operator import is_, is_not
 from types import CellType, FunctionType, ModuleType
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 
 from ..inspect.kinds import SCALARS
-from ..inspect.static import ABSENT, class_attribute, instance_dict, is_a, namespace_of
+from ..inspect.static import ABSENT, instance_dict, is_a, namespace_of
 from .budget import Budget, OverBudget
+from .caches import ANY_NAME, is_named_like_a_cache, was_filled_by_a_read
 
 SECONDS_PER_ITEM = 1e-7
 SECONDS_PER_BYTE = 1e-9
-_MANY_ITEMS = 1000
+MANY_ITEMS = 1000
 
 
 def is_same(old: Any, new: Any) -> bool:
@@ -57,9 +59,10 @@ class Facet:
 
     def differs(self, obj: Any, state: Any) -> bool:
         now = self.read(obj)
-        return len(now) != len(state) or not (
-            all(map(is_, state, now)) or all(map(is_same, state, now))
-        )
+        if len(now) != len(state):
+            return True
+        places = compress(count(), map(is_not, state, now))
+        return not all(is_same(state[n], now[n]) for n in places)
 
     def is_changed(self, obj: Any, state: Any, written: set[str]) -> bool:
         """Whether it differs by more than a cache. The code assigns to the names in `written`."""
@@ -68,7 +71,7 @@ class Facet:
     def holds_objects(self, obj: Any) -> bool:
         return True
 
-    def can_restore(self, state: Any) -> bool:
+    def can_restore(self, obj: Any, state: Any) -> bool:
         return True
 
     def size(self, state: Any) -> int:
@@ -90,10 +93,10 @@ class Items(Facet):
         return list(self._base.__iter__(obj))
 
     def save(self, obj: Any, budget: Budget, to_restore: bool) -> Any:
-        count = self._base.__len__(obj)
-        if count > _MANY_ITEMS:
-            budget.need_time(count * SECONDS_PER_ITEM)
-            if not budget.take_memory(8 * count):
+        length = self._base.__len__(obj)
+        if length > MANY_ITEMS:
+            budget.need_time(length * SECONDS_PER_ITEM)
+            if not budget.take_memory(8 * length):
                 raise OverBudget
         return self.read(obj)
 
@@ -126,6 +129,56 @@ class Pairs(Items):
         self._base.clear(obj)
         for key, value in zip(state[::2], state[1::2]):
             self._base.__setitem__(obj, key, value)
+
+
+class Rows(Facet):
+    """The many small dicts or lists in one container, saved together since that is far quicker.
+
+    The state is the length of each, and all of their items in one list.
+    """
+
+    def __init__(self, rows: list[Any]) -> None:
+        self.rows, self._of_dicts = rows, type(rows[0]) is dict
+
+    def read(self, obj: Any) -> Any:
+        rows = chain.from_iterable(map(dict.items, self.rows)) if self._of_dicts else self.rows
+        return list(map(len, self.rows)), list(chain.from_iterable(rows))
+
+    def save(self, obj: Any, budget: Budget, to_restore: bool) -> Any:
+        items = sum(map(len, self.rows)) * (1 + self._of_dicts) + 2 * len(self.rows)
+        budget.need_time(items * SECONDS_PER_ITEM)
+        if not budget.take_memory(8 * items):
+            raise OverBudget
+        return self.read(obj)
+
+    def children(self, state: Any) -> Iterable[Any]:
+        return state[1]  # type: ignore[no-any-return]
+
+    def changed_rows(self, state: Any) -> Iterator[tuple[Any, list[Any]]]:
+        """Each with the items that it had."""
+        (lengths, items), (lengths_now, now) = state, self.read(None)
+        ends = list(accumulate(lengths))
+        width = 1 + self._of_dicts
+        if lengths == lengths_now:
+            places = compress(count(), map(is_not, items, now))
+            suspects: Iterable[int] = {bisect(ends, place // width) for place in places}
+        else:
+            suspects = range(len(ends))
+        for n in suspects:
+            row, old = self.rows[n], items[(ends[n] - lengths[n]) * width : ends[n] * width]
+            new = chain.from_iterable(row.items()) if self._of_dicts else row
+            if len(row) != lengths[n] or not all(map(is_same, old, new)):
+                yield row, old
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        return next(self.changed_rows(state), None) is not None
+
+    def write(self, obj: Any, state: Any) -> None:
+        for row, old in list(self.changed_rows(state)):
+            (Pairs(dict) if self._of_dicts else Items(list)).write(row, old)
+
+    def size(self, state: Any) -> int:
+        return 16 * len(state[0]) + 8 * len(state[1])
 
 
 class Bytes(Facet):
@@ -227,7 +280,7 @@ class Attributes(Named):
     def __init__(
         self, fields: Mapping[str, Any], is_library: bool, caches: Iterable[str] = ()
     ) -> None:
-        self._fields, self._is_library, self._caches = fields, is_library, frozenset(caches)
+        self._fields, self.is_library, self._caches = fields, is_library, frozenset(caches)
         self._is_cache: dict[str, bool] = {}
 
     def read(self, obj: Any) -> Any:
@@ -249,30 +302,12 @@ class Attributes(Named):
     def is_cache(self, name: str) -> bool:
         known = self._is_cache.get(name)
         if known is None:
-            words = name.lower().replace("memory", "") if type(name) is str else ""
-            by_name = ("cache" in words or "memo" in words) and (
-                self._is_library or words[:1] == "_"
-            )
+            by_name = type(name) is str and is_named_like_a_cache(name, self.is_library)
             known = self._is_cache[name] = by_name or name in self._caches
         return known
 
-    def _is_filled_lazily(self, cls: type, name: str, old: Any, new: Any) -> bool:
-        member = class_attribute(cls, name) if name not in self._fields else ABSENT
-        if (
-            class_attribute(type(member), "__get__") is not ABSENT
-            and type(member) is not FunctionType
-        ):
-            return old is ABSENT  # As by `cached_property`.
-        if not self._is_library or name[:1] != "_" or not (old is ABSENT or old is None):
-            return False
-        # A private attribute that was blank. Settings are numbers, text, or dicts and lists.
-        is_setting = old is None and id(type(new)) in SCALARS
-        return not (
-            is_setting or (any(type(new) is x for x in (dict, OrderedDict, list)) and len(new))
-        )
-
     def changed_names(self, obj: Any, state: Any, written: set[str]) -> list[str]:
-        now, cls = self.read(obj), type(obj)
+        now, cls, is_known = self.read(obj), type(obj), ANY_NAME not in written
         return [
             name
             for name in changed_keys(state, now)
@@ -280,7 +315,7 @@ class Attributes(Named):
             or (name.lstrip("_") in written and name not in self._caches)
             or not (
                 self.is_cache(name)
-                or self._is_filled_lazily(cls, name, state.get(name, ABSENT), now.get(name))
+                or was_filled_by_a_read(cls, name, state.get(name, ABSENT), now.get(name), is_known)
             )
         ]
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import array as arrays
 import mmap
 import re
 import sys
 import zlib
-from typing import Any, Iterable, Iterator, NamedTuple
+from operator import is_
+from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 from ..inspect.kinds import base_named, is_unmapped, kind_of, memory_owner
-from ..inspect.static import attributes, instance_dict, is_a, package_of
+from ..inspect.static import attributes, is_a, package_of
 from ..inspect.statistics import pieces
 from .budget import SMALL_BYTES, Budget, OverBudget
 from .facets import SECONDS_PER_BYTE, SECONDS_PER_ITEM, Facet, is_same
@@ -114,7 +116,7 @@ class Array(Facet):
     def holds_objects(self, obj: Any) -> bool:
         return bool(plain(obj).dtype.hasobject)
 
-    def can_restore(self, state: Any) -> bool:
+    def can_restore(self, obj: Any, state: Any) -> bool:
         return state.checksum is None
 
     def write(self, obj: Any, state: Any) -> None:
@@ -124,9 +126,14 @@ class Array(Facet):
         if plain(obj).shape != shape:
             fields["shape"].__set__(obj, shape)
         if state.copy is not None and not have_same_items(state.copy, plain(obj)):
-            fields["setflags"](obj, write=True)
+            self._allow_writes(obj, True)
             plain(obj)[...] = state.copy
-        fields["setflags"](obj, write=state.writeable)
+        self._allow_writes(obj, state.writeable)
+
+    def _allow_writes(self, obj: Any, allowed: bool) -> None:
+        # For memory that is not its own, NumPy refuses to set the flag even to what it is.
+        if plain(obj).flags.writeable != allowed:
+            sys.modules["numpy"].ndarray.setflags(obj, write=allowed)
 
     def size(self, state: Any) -> int:
         return 0 if state.copy is None else int(state.copy.nbytes)
@@ -173,6 +180,13 @@ class LegacyGenerator(Generator):
         obj.set_state(state)
 
 
+class Seeds(Generator):
+    """A `SeedSequence` counts the children that it has spawned."""
+
+    def write(self, obj: Any, state: Any) -> None:
+        type(obj).__init__(obj, **state)
+
+
 class TorchGenerator(Generator):
     def read(self, obj: Any) -> Any:
         return obj.get_state()
@@ -184,11 +198,29 @@ class TorchGenerator(Generator):
         obj.set_state(state)
 
 
+_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+
+
+class SavedTensor(NamedTuple):
+    storage: Any
+    copy: Any
+    learns: bool
+    retains_gradient: bool
+    # Its place in the graph of operations, its gradient, and its hooks.
+    origin: Any
+    gradient: Any
+    hooks: list[Any]
+
+
 class Tensor(Facet):
-    """Its storage, a copy of its numbers, and its gradient."""
+    def _read(self, obj: Any, copy: Any) -> SavedTensor:
+        retains = getattr(obj, "retains_grad", False)
+        gradient = obj.grad if obj.is_leaf or retains else None
+        hooks = [getattr(obj, name, None) for name in _HOOKS]
+        return SavedTensor(obj.data, copy, obj.requires_grad, retains, obj.grad_fn, gradient, hooks)
 
     def read(self, obj: Any) -> Any:
-        return obj.data, obj.data.clone(), obj.grad if obj.is_leaf else None, obj.requires_grad
+        return self._read(obj, obj.data.clone())
 
     def save(self, obj: Any, budget: Budget, to_restore: bool) -> Any:
         size = obj.numel() * obj.element_size()
@@ -199,34 +231,71 @@ class Tensor(Facet):
         return self.read(obj)
 
     def children(self, state: Any) -> Iterable[Any]:
-        return [state[2]]
+        return [state.gradient, *state.hooks]
 
     def holds_objects(self, obj: Any) -> bool:
         return False
 
     def differs(self, obj: Any, state: Any) -> bool:
-        _, copy, gradient, learns = state
-        data = obj.data
-        if (data.shape, data.dtype, data.device, obj.requires_grad) != (
-            copy.shape,
-            copy.dtype,
-            copy.device,
-            learns,
-        ):
+        now, copy = self._read(obj, None), state.copy
+        data = now.storage
+        if (data.shape, data.dtype, data.device) != (copy.shape, copy.dtype, copy.device):
             return True
-        is_equal = data.equal(copy) or ((data == copy) | ((data != data) & (copy != copy))).all()
-        return (obj.is_leaf and obj.grad is not gradient) or not is_equal
+        if not all(map(is_, (*now[2:-1], *now.hooks), (*state[2:-1], *state.hooks))):
+            return True
+        return not (data.equal(copy) or ((data == copy) | ((data != data) & (copy != copy))).all())
+
+    def can_restore(self, obj: Any, state: Any) -> bool:
+        # A tensor can be taken out of a graph, unless it is a view, but never put back into one.
+        can_detach = state.origin is None and not obj._is_view()
+        retains = getattr(obj, "retains_grad", False)
+        return retains == state.retains_gradient and (obj.grad_fn is state.origin or can_detach)
 
     def write(self, obj: Any, state: Any) -> None:
-        storage, copy, gradient, learns = state
-        if not storage.equal(copy):
-            storage.copy_(copy)
+        storage, gradient = state.storage, state.gradient
+        if not storage.equal(state.copy):
+            storage.copy_(state.copy)
+        if state.origin is None and obj.grad_fn is not None:
+            obj.detach_()
         obj.data = storage
         if obj.is_leaf:
-            obj.requires_grad, obj.grad = learns, gradient
+            obj.requires_grad = state.learns
+        if gradient is None:
+            obj.grad = None
+        else:  # It has to match for this moment, and may not have been restored itself yet.
+            own, gradient.data = gradient.data, storage
+            obj.grad, gradient.data = gradient, own
+        for name, hooks in zip(_HOOKS, state.hooks):
+            if hooks is None and getattr(obj, name, None) is not None:
+                getattr(obj, name).clear()  # The graph may hold it too.
+                setattr(obj, name, None)
 
     def size(self, state: Any) -> int:
-        return int(state[1].numel() * state[1].element_size())
+        return int(state.copy.numel() * state.copy.element_size())
+
+
+def learning_from(tensors: list[Any]) -> list[Any]:
+    """The tensors whose gradients a backward pass from these would fill."""
+    steps = [tensor.grad_fn for tensor in tensors]
+    seen = set(steps)
+    for step in steps:
+        earlier = {source for source, _ in step.next_functions if source is not None} - seen
+        seen |= earlier
+        steps += earlier
+    return [step.variable for step in steps if hasattr(step, "variable")]
+
+
+class Parts(Facet):
+    """An object written in C that is never changed itself, but gives out the objects in it."""
+
+    def __init__(self, parts_of: Callable[[Any], Iterable[Any]]) -> None:
+        self._parts_of = parts_of
+
+    def read(self, obj: Any) -> Any:
+        return list(self._parts_of(obj))
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        return False
 
 
 class PolarsData(Facet):
@@ -270,25 +339,44 @@ class PolarsData(Facet):
 
 
 ARRAY, POLARS = Array(), PolarsData()
-_FACETS: dict[str, Facet] = {
-    "numpy.ndarray": ARRAY,
-    "numpy.BitGenerator": Generator(),
-    "numpy.Generator": ModernGenerator(),
-    "numpy.RandomState": LegacyGenerator(),
-    "torch.Generator": TorchGenerator(),
-    "torch.Tensor": Tensor(),
-    "polars.DataFrame": POLARS,
-    "polars.Series": POLARS,
+_SEEDS = Parts(lambda bits: [getattr(bits, "_seed_seq", None)])
+_FACETS: dict[str, tuple[Facet, ...]] = {
+    "numpy.ndarray": (ARRAY,),
+    "numpy.BitGenerator": (Generator(), _SEEDS),
+    "numpy.Generator": (ModernGenerator(), Parts(lambda rng: _SEEDS.read(rng.bit_generator))),
+    "numpy.RandomState": (LegacyGenerator(),),
+    "numpy.SeedSequence": (Seeds(),),
+    "torch.Generator": (TorchGenerator(),),
+    "torch.Tensor": (Tensor(),),
+    "polars.DataFrame": (POLARS,),
+    "polars.Series": (POLARS,),
+    "scipy.cKDTree": (Parts(lambda tree: [tree.data, tree.indices]),),
+    "sklearn.Tree": (Parts(lambda tree: tree.__getstate__().values()),),
+    "sklearn.BinaryTree64": (Parts(lambda t: map(sys.modules["numpy"].asarray, t.get_arrays())),),
 }
 
 
-def library_facet(cls: type) -> Facet | None:
+def library_facets(cls: type) -> tuple[Facet, ...]:
     base = base_named(cls, _FACETS)
     if base is None:
-        return None
-    facet = _FACETS[f"{package_of(base)}.{base.__name__}"]
+        return ()
+    facets = _FACETS[f"{package_of(base)}.{base.__name__}"]
     # The others are read through methods that a subclass could have replaced.
-    return facet if facet in (ARRAY, POLARS) or package_of(cls) == package_of(base) else None
+    return facets if facets[0] in (ARRAY, POLARS) or package_of(cls) == package_of(base) else ()
+
+
+def is_a_loan(value: Any) -> bool:
+    """Whether, as long as it lives, someone else's buffer cannot be closed or resized."""
+    view = memory_owner(value) if kind_of(type(value)) == "array" else value
+    try:
+        if type(view) is not memoryview:
+            return False
+        # An unpickled array has such a buffer all to itself: the view and this call refer to it.
+        is_shared = sys.getrefcount(view.obj) > 2
+        is_resizable = is_a(view.obj, (bytearray, arrays.array, mmap.mmap))
+        return (is_shared and is_resizable) or package_of(type(view.obj)) == "_io"
+    except ValueError:  # It has been released.
+        return False
 
 
 def payload(value: Any) -> tuple[int, int] | None:
@@ -296,7 +384,9 @@ def payload(value: Any) -> tuple[int, int] | None:
     kind, package = kind_of(type(value)), package_of(type(value))
     if kind == "array":
         owner = memory_owner(value)
-        return id(owner), int(plain(owner if kind_of(type(owner)) else value).nbytes)
+        if kind_of(type(owner)) == "array":
+            return id(owner), int(plain(owner).nbytes)
+        return plain(value).__array_interface__["data"][0], int(plain(value).nbytes)
     if package == "polars" and kind in ("polars table", "series"):
         return id(value), int(value.estimated_size())
     if package == "pyarrow" and hasattr(type(value), "get_total_buffer_size"):
@@ -314,27 +404,30 @@ def resized_by(code: str, namespace: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _arrays_in(values: Any) -> list[Any]:
-    stored = [values, getattr(values, "_ndarray", None), *(instance_dict(values) or {}).values()]
-    return [plain(array) for array in stored if kind_of(type(array)) == "array"]
-
-
-def unshare_lazy_copies(objects: list[Any], about_to_change: list[Any]) -> None:
+def unshare_lazy_copies(objects: list[Any], about_to_change: set[int]) -> None:
     """pandas copies a table only when one of the two is written to, and cannot see us write."""
     pandas = sys.modules.get("pandas")
-    if not (pandas and about_to_change):
+    if not pandas:
         return
     is_old = int(pandas.__version__.partition(".")[0]) < 3
     if is_old and getattr(pandas.options.mode, "copy_on_write", False) is not True:
         return
-    ours, overlap = set(map(id, objects)), sys.modules["numpy"].may_share_memory
-    for block in (x for x in objects if base_named(type(x), ["pandas.Block"]) and x.refs):
-        for sharer in [reference() for reference in block.refs.referenced_blocks]:
-            field = "_data" if base_named(type(sharer), ["pandas.Index"]) else "values"
-            if sharer is None or id(sharer) in ours:
-                continue
-            values = getattr(sharer, field)
-            if any(overlap(a, plain(b)) for a in _arrays_in(values) for b in about_to_change):
-                setattr(sharer, field, values.copy())
+    ours = set(map(id, objects))
+    for holder in (x for x in objects if id(x) in about_to_change):
+        field, sharers = _shared_values(holder)
+        if sharers is None or id(getattr(holder, field)) not in about_to_change:
+            continue
+        for sharer in [reference() for reference in sharers.referenced_blocks]:
+            if sharer is not None and id(sharer) not in ours:
+                field = _shared_values(sharer)[0]
+                setattr(sharer, field, getattr(sharer, field).copy())
                 if field == "_data":
                     sharer._reset_cache()
+
+
+def _shared_values(holder: Any) -> tuple[str, Any]:
+    """Where a block or an index has its values, and pandas' record of who shares them."""
+    if base_named(type(holder), ["pandas.Block"]):
+        return "values", holder.refs
+    stored = attributes(holder) if base_named(type(holder), ["pandas.Index"]) else {}
+    return "_data", stored.get("_references") if "_data" in stored else None

@@ -1,13 +1,18 @@
-"""Recognises the commonest code that cannot change anything, and so needs no snapshot."""
+"""Recognises code that cannot change anything, and code that does no more than look."""
 
 from __future__ import annotations
 
 import ast
 import builtins
+import re
+from contextlib import suppress
+from types import ModuleType
 from typing import Any, Mapping
 
 from ..inspect.kinds import SCALARS, TABLES, kind_of, library_class
-from ..inspect.static import ABSENT
+from ..inspect.static import ABSENT, is_a
+from ..reach import is_own_function
+from ..run.own_modules import is_own_module
 
 _FUNCTIONS = frozenset(
     ("abs", "float", "int", "len", "list", "max", "min", "print", "round", "sum")
@@ -18,6 +23,20 @@ _METHOD_NAMES = """
     to_dict to_list tolist unique value_counts var
 """
 _METHODS = frozenset(_METHOD_NAMES.split())
+_LOOKING_FUNCTIONS = _FUNCTIONS | {
+    *("bool", "dir", "display", "enumerate", "format", "isinstance", "range", "repr", "sorted"),
+    *("str", "type", "zip", "BytesIO", "StringIO"),
+}
+_LOOKING_METHOD_NAMES = """
+    BytesIO StringIO ci_report compute conf_int draw_idle draw_without_rendering filled fit_report
+    isel items keys pformat pprint predict pretty_print savefig sel show summary summary2 to_csv
+    to_dataframe to_html to_json to_numpy to_pandas to_plotly_json to_string values write_html
+    write_image get_tightbbox get_window_extent
+"""
+_LOOKING_METHODS = _METHODS | set(_LOOKING_METHOD_NAMES.split())
+_LOOKING_PATTERN = re.compile(r"_repr_\w+_|get_[xyz](?:lim|label|ticks|ticklabels)")
+_LAZILY_LOADED = ("dataset", "labelled array")
+_STATEMENTS = (ast.Expr, ast.Assign, ast.For, ast.If, ast.Import, ast.Pass)
 _WRITING_KEYWORDS = (None, "inplace", "out", "overwrite_input", "buf", "file")
 _NODES = (
     *(ast.Constant, ast.Attribute, ast.Subscript, ast.Slice, ast.Tuple, ast.List, ast.Load),
@@ -54,6 +73,78 @@ def _only_reads(node: Any, namespace: Mapping[str, Any]) -> bool:
     elif not isinstance(node, _NODES) and type(node).__name__ not in ("Index", "ExtSlice"):
         return False
     return all(_only_reads(part, namespace) for part in parts)
+
+
+def _is_a_look(call: ast.Call, namespace: Mapping[str, Any]) -> bool:
+    if any(keyword.arg in (*_WRITING_KEYWORDS, "key") for keyword in call.keywords):
+        return False
+    if isinstance(call.func, ast.Name):
+        name = call.func.id
+        return name in _LOOKING_FUNCTIONS and not is_own_function(namespace.get(name))
+    if not isinstance(call.func, ast.Attribute):
+        return False
+    name, owner = call.func.attr, call.func.value
+    if name in ("draw", "load"):  # On most objects, these do more.
+        is_drawn = getattr(owner, "attr", None) == "canvas" or getattr(owner, "id", None) == "plt"
+        is_loaded = kind_of(type(namespace.get(getattr(owner, "id", "")))) in _LAZILY_LOADED
+        return is_drawn if name == "draw" else is_loaded
+    if name in _METHODS and len(call.args) > 1:
+        return False
+    return name in _LOOKING_METHODS or bool(_LOOKING_PATTERN.fullmatch(name))
+
+
+def words_of_a_look(code: str, namespace: Mapping[str, Any]) -> set[str] | None:
+    """Its names and attributes, if it only prints, draws, indexes and binds plain names.
+
+    Libraries update their own books when they are looked at, and that is not a change.
+    """
+    try:
+        nodes = list(ast.walk(ast.parse(code)))[1:]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    for node in nodes:
+        if isinstance(node, ast.stmt) and not isinstance(node, _STATEMENTS):
+            return None
+        if isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load):
+            return None
+        if isinstance(node, ast.Call) and not _is_a_look(node, namespace):
+            return None
+        # A shift feeds one object to another in some libraries.
+        if isinstance(node, (ast.LShift, ast.RShift, ast.Await)):
+            return None
+    words = {node.id for node in nodes if isinstance(node, ast.Name)}
+    if any(is_own_module(namespace.get(word)) for word in words):
+        return None
+    return words | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
+def written_attributes(code: str) -> set[str]:
+    """The attributes that the code itself assigns to, or into."""
+    written = set(re.findall(r"\bset_(\w+)", code))
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        for node in ast.walk(ast.parse(code)) if "=" in code or "del" in code else ():
+            if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+                written.update(
+                    n.attr.lstrip("_") for n in ast.walk(node) if isinstance(n, ast.Attribute)
+                )
+    return written
+
+
+def written_settings(code: str, namespace: Mapping[str, Any]) -> set[str]:
+    """What it assigns to in a library's module, such as `plt.rcParams`."""
+    found = set()
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        for node in ast.walk(ast.parse(code)) if "." in code else ():
+            is_written = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
+            if not (is_written or getattr(node, "attr", None) == "update"):
+                continue
+            while isinstance(getattr(node, "value", None), (ast.Attribute, ast.Subscript)):
+                node = node.value  # type: ignore[attr-defined]
+            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+                module = namespace.get(node.value.id)
+                if is_a(module, ModuleType) and not is_own_module(module):
+                    found.add(f"{node.value.id}.{node.attr}")
+    return found
 
 
 def only_reads(code: str, namespace: Mapping[str, Any]) -> bool:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import sys
-from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 from ..hooks import note_fault
@@ -12,15 +11,16 @@ from ..inspect.kinds import base_named, kind_of, memory_owner
 from ..inspect.static import ABSENT, instance_dict
 from ..inspect.summaries import variables_of
 from ..protocol import Facts, Outcome
-from ..reach import Reach
+from ..reach import Reach, is_own_function
 from ..run.own_modules import is_own_module, names_in
 from .budget import Budget
+from .caches import stored_by
 from .classify import Role
 from .details import Details
 from .facets import is_same
-from .libraries import plain, resized_by
+from .libraries import learning_from, plain, resized_by
 from .marks import facts_about, identify, is_identified_by
-from .purity import only_reads
+from .purity import only_reads, words_of_a_look, written_attributes, written_settings
 from .snapshot import Snapshot, without_collections
 
 # Libraries draw from these without the code naming them.
@@ -31,16 +31,16 @@ _SHARED_GENERATORS = {
 }
 
 
-def _written_attributes(source: str, words: set[str]) -> set[str]:
-    """The attributes that the code itself assigns to, or into."""
-    written = {word[4:] for word in words if word.startswith("set_")}
-    with suppress(SyntaxError, ValueError, RecursionError):
-        for node in ast.walk(ast.parse(source)) if "=" in source or "del" in source else ():
-            if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
-                written.update(
-                    n.attr.lstrip("_") for n in ast.walk(node) if isinstance(n, ast.Attribute)
-                )
-    return written
+def _written_attributes(code: str, reach: Reach) -> set[str]:
+    """Those that the code assigns to, itself or through the user's functions."""
+    functions = (f for cls, group in reach.groups() if cls is FunctionType for f in group)
+    stored = {name for f in filter(is_own_function, functions) for name in stored_by(f.__code__)}
+    # A private attribute in a function is as likely to be its cache.
+    return (
+        written_attributes(code)
+        | {name for name in stored if name[:1] != "_"}
+        | {word[4:] for word in reach.words if word.startswith("set_")}
+    )
 
 
 class Receipt:
@@ -60,6 +60,9 @@ class Receipt:
         self.unchecked: set[str] = set()
         self.with_resources: set[str] = set()
         self.changed: set[int] = set()
+        # The changed objects, and those that hold them.
+        self.touched: set[int] = set()
+        self.look: set[str] | None = None
         self.changed_in_place: list[str] = []
         self.rebound: list[str] = []
         self._weighed: set[int] = set()
@@ -73,8 +76,10 @@ class Receipt:
         variables = variables_of(self.shell)
         self._identities = {name: identify(value) for name, value in variables.items()}
         reach = Reach(self.shell, code, self.budget.seconds / 4, borrowed)
+        self.look = words_of_a_look(code, self.shell.user_ns)
         self.budget.restart()
-        self.before.written = _written_attributes(code, reach.words)
+        self.before.written = _written_attributes(code, reach)
+        self.unchecked |= written_settings(code, self.shell.user_ns)
         self.modules.update((id(module), names) for module, names in reach.modules.items())
         rebinds_any = reach.everything or "*" in reach.assigned
         assigned = set(variables) if rebinds_any else reach.assigned & self.shell.user_ns.keys()
@@ -82,6 +87,10 @@ class Receipt:
         self._facts = {
             n: facts_about(n, v) for n, v in variables.items() if n in reached or n in assigned
         }
+        if "backward" in reach.words:
+            self._add_what_learns(reach, variables, reached)
+        knows_all_names = reach.is_complete
+        del reach  # Its references would make an array's own buffer look like a borrowed one.
         for name in resized_by(code, variables):
             self.unchecked.add(name)
             reached.pop(name, None)
@@ -99,13 +108,12 @@ class Receipt:
         for name in assigned - left_out.keys():
             value = self.shell.user_ns[name]
             if self.budget.take_memory(
-                sum(self.before.blocks(self.before.behind([id(value)])).values())
-                * (name in dropped)
+                self.before.weight(self.before.behind([id(value)])) if name in dropped else 0
             ):
                 self.bindings[name] = value
             else:
                 self._let_go_of(value)
-        self._note_unchecked(reach)
+        self._note_unchecked(knows_all_names)
 
     def _let_go_of(self, value: Any) -> None:
         keys = self.before.behind([id(value)]) & self._weighed
@@ -140,10 +148,25 @@ class Receipt:
                 reached[f"{label} (shared)"] = generator
         return {**reached, **reach.borrowed}
 
-    def _note_unchecked(self, reach: Reach) -> None:
+    def _add_what_learns(
+        self, reach: Reach, variables: dict[str, Any], reached: dict[str, Any]
+    ) -> None:
+        """A backward pass fills the gradients of tensors that the code does not name."""
+        results = [x for x in reach.instances("torch", "Tensor") if x.grad_fn is not None]
+        if results:
+            # It frees their graph too, which nothing brings back.
+            self.unchecked.update(filter(None, map(reach.variable_of, results)))
+            reached["torch.autograd (shared)"] = learning_from(results)
+            models = ["torch.Module"]
+            reached.update((n, x) for n, x in variables.items() if base_named(type(x), models))
+
+    def _note_unchecked(self, knows_all_names: bool) -> None:
         unsaved = self.before.unsaved
         hidden = {key for key, role in unsaved.items() if role is not Role.SERVICE}
-        if not reach.is_complete:  # The user's functions may use variables that were not found.
+        registries = {key for key in hidden if unsaved[key] is Role.REGISTRY}
+        if registries:
+            hidden -= registries - self.before.in_plain_sight(map(id, self.roots.values()))
+        if not knows_all_names:  # The user's functions may use variables that were not found.
             hidden |= self.before.has_own_code
         hiding = self.before.above(hidden) | unsaved.keys()
         self.unchecked.update(name for name, value in self.roots.items() if id(value) in hiding)
@@ -159,7 +182,10 @@ class Receipt:
     def _changes(self, identities: dict[str, Any]) -> list[Facts]:
         variables = variables_of(self.shell)
         self.changed = self.before.changed(self.before.nodes.keys() - self._weighed)
-        touched = self.before.above(self.changed)
+        if self.look is not None:
+            roots = map(id, self.roots.values())
+            self.changed = self.before.beyond_looking(self.changed, roots, self.look)
+        self.touched = touched = self.before.above(self.before.with_rows(self.changed))
         self.changed_in_place = [name for name, value in self.roots.items() if id(value) in touched]
         buffers = [
             x for key in self.changed if kind_of(type(x := self.before.nodes[key].obj)) == "array"

@@ -6,24 +6,47 @@ Writing each state back into the object that it came from keeps aliases, views a
 from __future__ import annotations
 
 import gc
+import sys
 import types
 from collections import defaultdict
 from contextlib import contextmanager
+from itertools import repeat
+from operator import is_
 from typing import Any, Iterable, Iterator, Mapping
 
 from ..hooks import note_fault
 from ..inspect.kinds import SCALARS
-from ..inspect.static import attributes, is_a, mro
+from ..inspect.static import ABSENT, attributes, class_attribute, is_a, mro, package_of
 from ..reach import is_own_class, is_own_function
 from ..run.own_modules import is_own_module
-from .budget import Budget, OverBudget
-from .classify import Role, Treatment, is_lock, treatment_of
-from .facets import Attributes, ClassAttributes, Facet, ModuleVariables
-from .libraries import payload
+from .budget import SMALL_BYTES, Budget, OverBudget
+from .classify import (
+    Role,
+    Treatment,
+    hides_a_resource,
+    holds_nothing,
+    is_lock,
+    is_of_unknown_size,
+    treatment_of,
+)
+from .facets import (
+    MANY_ITEMS,
+    Attributes,
+    ClassAttributes,
+    Facet,
+    ModuleVariables,
+    RandomState,
+    Rows,
+)
+from .libraries import Generator, Tensor, is_a_loan, payload
 
 # So that one huge variable does not use up the budget of the small ones.
 FIRST_ROUND_OBJECTS = 2000
-_BYTES_PER_ITEM = 32
+_SECONDS_PER_OBJECT = 2e-6
+_BYTES_PER_OBJECT = 100
+_SAMPLE = 2000
+_HOLDING = (Role.RESOURCE, Role.LOAN)
+_PLAIN_PACKAGES = ("builtins", "types", "collections", "functools", "argparse")
 _FUNCTION = Attributes(
     {n: vars(types.FunctionType)[n] for n in ("__defaults__", "__kwdefaults__", "__closure__")},
     False,
@@ -35,16 +58,52 @@ _VIEW_IDS = frozenset(map(id, (*_VIEWS, type({}.keys()), type({}.values()), type
 
 
 class Node:
-    __slots__ = ("is_cache", "links", "obj", "states")
+    __slots__ = ("is_cache", "links", "loose_bytes", "obj", "states")
 
     def __init__(self, obj: Any, is_cache: bool) -> None:
         self.obj, self.is_cache = obj, is_cache
         self.states: list[tuple[Facet, Any]] = []
         # The ids of what it held, other than numbers and text.
         self.links: list[int] = []
+        # Roughly, the size of those numbers and texts.
+        self.loose_bytes = 0
+
+    def items(self) -> Iterator[list[Any]]:
+        for facet, state in self.states:
+            items = facet.children(state)
+            yield items if type(items) is list else list(items)
+
+    def is_a_librarys(self) -> bool:
+        """Whether a library keeps its own books in it. An iterator's position is not that."""
+        cls = type(self.obj)
+        return (
+            any(type(facet) is Attributes and facet.is_library for facet, _ in self.states)
+            and package_of(cls) not in _PLAIN_PACKAGES
+            and class_attribute(cls, "__next__") is ABSENT
+        )
 
     def state_of(self, kind: type[Facet]) -> Any:
         return next((state for facet, state in self.states if isinstance(facet, kind)), None)
+
+
+def _stride(items: list[Any]) -> int:
+    return (len(items) // _SAMPLE) | 1  # Odd, to meet both the keys and the values of a dict.
+
+
+def _loose_sizes(items: list[Any]) -> dict[int, int]:
+    """By id, a sample of the numbers and texts, each with the bytes that it stands for."""
+    stride, size = _stride(items), sys.getsizeof
+    return {id(x): size(x) * stride for x in items[::stride] if id(type(x)) in SCALARS}
+
+
+def _objects_among(items: list[Any]) -> list[Any]:
+    if len(items) > MANY_ITEMS:  # Mostly they are all of one type, which is quick to confirm.
+        first = type(items[0])
+        if all(map(is_, map(type, items), repeat(first))):
+            return [] if id(first) in SCALARS else items
+    if SCALARS.issuperset(map(id, map(type, items))):
+        return []
+    return [item for item in items if id(type(item)) not in SCALARS]
 
 
 @contextmanager
@@ -67,6 +126,7 @@ class Snapshot:
         self.unsaved: dict[int, Role] = {}
         # The blocks of memory that each object keeps alive.
         self.payloads: dict[int, tuple[int, int]] = {}
+        self.of_unknown_size: set[int] = set()
         # The attributes that the code assigns to or into. They count even if they look like caches.
         self.written: set[str] = set()
         self.has_own_code: set[int] = set()
@@ -79,22 +139,23 @@ class Snapshot:
         to_restore: bool | None,
         unless_resources: Iterable[str] = (),
     ) -> dict[str, Role | None]:
-        """Returns those that were left out: for holding a resource, or with None as too large.
+        """Returns those that were left out: for what they hold, or with None as too large.
 
         With `to_restore` false, keep only what shows a change; with None, only the objects.
         """
         left_out: dict[str, Role | None] = dict.fromkeys(variables)
+        unless_loans = (Role.LOAN,) if to_restore else ()
         for limit in (FIRST_ROUND_OBJECTS, None):
             for name in [name for name, why in left_out.items() if why is None]:
                 before = len(self.nodes), self._budget.bytes_used
                 try:
                     self._walk(variables[name], to_restore, limit and limit + before[0])
-                    if name not in unless_resources or not self.resources_behind(
-                        [id(variables[name])]
-                    ):
+                    held = map(self.unsaved.get, self.resources_behind([id(variables[name])]))
+                    harmful = _HOLDING if name in unless_resources else unless_loans
+                    left_out[name] = next((role for role in held if role in harmful), None)
+                    if left_out[name] is None:
                         del left_out[name]
                         continue
-                    left_out[name] = Role.RESOURCE
                 except OverBudget:
                     pass
                 except Exception as error:  # Such as a thread that changes it meanwhile.
@@ -120,10 +181,35 @@ class Snapshot:
         treatment = self._treatments[id(cls)] = treatment_of(cls)
         return treatment
 
-    def _is_a_handle(self, obj: Any) -> bool:
-        held = [x for x in attributes(obj).values() if id(type(x)) not in SCALARS]
-        roles = ((self._treatments.get(id(type(x))) or self._treatment(x)).role for x in held)
-        return any(role is Role.RESOURCE for role in roles) or any(map(is_lock, held))
+    def _role(self, obj: Any, treatment: Treatment) -> Role:
+        """What its type says, unless what it holds says otherwise."""
+        if treatment.closes and not holds_nothing(obj):
+            return Role.RESOURCE
+        if treatment.role is Role.OPAQUE and hides_a_resource(obj):
+            return Role.RESOURCE
+        if treatment.may_be_a_handle:
+            for held in (x for x in attributes(obj).values() if id(type(x)) not in SCALARS):
+                its = self._treatments.get(id(type(held))) or self._treatment(held)
+                is_open = its.closes and not holds_nothing(held)
+                if its.role is Role.RESOURCE or is_open or is_lock(held):
+                    return Role.RESOURCE
+        return Role.LOAN if is_a_loan(obj) else treatment.role
+
+    def _save_as_rows(self, node: Node, objects: list[Any], to_restore: bool | None) -> bool:
+        """If they are all dicts, all lists or all tuples, with only numbers and text in them."""
+        first = type(objects[0])
+        if not any(first is x for x in (dict, list, tuple)):
+            return False
+        if not all(map(is_, map(type, objects), repeat(first))):
+            return False
+        facet = Rows(objects)
+        state = facet.save(node.obj, self._budget, bool(to_restore))
+        if _objects_among(state[1]):
+            self._budget.bytes_used -= facet.size(state)
+            return False
+        node.states.append((facet, state))
+        node.loose_bytes += sum(_loose_sizes(state[1]).values())
+        return True
 
     def _walk(self, root: Any, to_restore: bool | None, limit: int | None) -> None:
         nodes, treatments, budget = self.nodes, self._treatments, self._budget
@@ -142,25 +228,32 @@ class Snapshot:
                 continue
             if not len(nodes) % 256:
                 budget.need_time(0)
-            if limit and len(nodes) + len(pending) > limit:
+            items_in_it = len(obj) if cls is dict or cls is list else 0
+            if limit and len(nodes) + len(pending) + items_in_it > limit:
                 raise OverBudget
-            role, facets, may_be_a_handle = treatments.get(id(cls)) or self._treatment(obj)
-            if may_be_a_handle and self._is_a_handle(obj):
-                role = Role.RESOURCE
-            if cls is not dict and cls is not list and (block := payload(obj)):
-                self.payloads[key] = block
+            treatment = treatments.get(id(cls)) or self._treatment(obj)
+            role = treatment.role
+            if cls is not dict and cls is not list:
+                role = self._role(obj, treatment)
+                if role is not Role.LOAN and (block := payload(obj)):
+                    self.payloads[key] = block
+                elif is_of_unknown_size(obj, role):
+                    self.of_unknown_size.add(key)
             if role is not Role.SAVED:
-                if role is not Role.FIXED and (role is Role.RESOURCE or not is_cache):
+                if role is not Role.FIXED and (role in _HOLDING or not is_cache):
                     self.unsaved[key] = role
                 if role is not Role.OPAQUE:
                     continue
             node = Node(obj, is_cache)
             children: list[Any] = []
-            for facet in facets:
+            for facet in treatment.facets:
                 if to_restore is None and not facet.holds_objects(obj):
                     continue
                 state = facet.save(obj, budget, bool(to_restore))
                 node.states.append((facet, state))
+                items: Any = facet.children(state)
+                items = items if type(items) is list else list(items)
+                node.loose_bytes += sum(_loose_sizes(items).values())
                 if type(facet) is Attributes:
                     for name, child in state.items():
                         if id(type(child)) not in SCALARS:
@@ -168,8 +261,14 @@ class Snapshot:
                                 caches if facet.is_cache(name) and name not in wanted else pending
                             ).append(child)
                             node.links.append(id(child))
-                elif not SCALARS.issuperset(map(id, map(type, items := facet.children(state)))):
-                    children += [child for child in items if id(type(child)) not in SCALARS]
+                    continue
+                objects = _objects_among(items)
+                if len(objects) > MANY_ITEMS:
+                    if self._save_as_rows(node, objects, to_restore):
+                        continue
+                    # Better to give up now than when the time has gone.
+                    budget.need_time(len(set(map(id, objects))) * _SECONDS_PER_OBJECT)
+                children += objects
             if cls is not dict and cls is not list:
                 children += self._implied_by(obj)
             pending += children
@@ -179,7 +278,9 @@ class Snapshot:
     def _implied_by(self, obj: Any) -> list[Any]:
         """What it leads to without storing it as an item or an attribute."""
         if id(type(obj)) in _VIEW_IDS:
-            targets = [obj.obj] if type(obj) is memoryview else gc.get_referents(obj)
+            targets = gc.get_referents(obj)
+            if type(obj) is memoryview:  # A released one has none.
+                targets = gc.get_referents(*targets)
             return [x for x in targets if id(type(x)) not in SCALARS]
         if is_a(obj, type):
             return list(mro(obj)[1:])
@@ -197,6 +298,32 @@ class Snapshot:
                 pending += new
         return found
 
+    def in_plain_sight(self, keys: Iterable[int]) -> set[int]:
+        """Like `behind`, but without the libraries' objects and what only they lead to."""
+        found: set[int] = set()
+        pending = list(keys)
+        while pending:
+            key = pending.pop()
+            node = self.nodes.get(key)
+            if key not in found and not (node and node.is_a_librarys()):
+                found.add(key)
+                pending += node.links if node else ()
+        return found
+
+    def beyond_looking(self, changed: set[int], roots: Iterable[int], words: set[str]) -> set[int]:
+        """Those changes that drawing or printing a library's object cannot account for."""
+        for node in map(self.nodes.get, self.has_own_code if changed else ()):
+            members = (node.state_of(ClassAttributes) if node else None) or {}
+            if any(is_a(members.get(word), (types.FunctionType, property)) for word in words):
+                return changed
+        seen = self.in_plain_sight(roots) if changed else set()
+        data = (Generator, RandomState, Tensor)
+        return {
+            key
+            for key in changed
+            if key in seen or any(isinstance(facet, data) for facet, _ in self.nodes[key].states)
+        }
+
     def above(self, keys: Iterable[int]) -> set[int]:
         """These objects, and all that held them."""
         found = set(keys)
@@ -212,7 +339,7 @@ class Snapshot:
         return found
 
     def resources_behind(self, keys: Iterable[int]) -> set[int]:
-        resources = {key for key, role in self.unsaved.items() if role is Role.RESOURCE}
+        resources = {key for key, role in self.unsaved.items() if role in _HOLDING}
         return resources and resources & self.behind(keys)
 
     def changed(self, among: Iterable[int] | None = None) -> set[int]:
@@ -230,13 +357,34 @@ class Snapshot:
         self.nodes = {key: node for key, node in self.nodes.items() if key in keys}
         self.payloads = {key: block for key, block in self.payloads.items() if key in keys}
         self.unsaved = {key: role for key, role in self.unsaved.items() if key in keys}
+        self.of_unknown_size &= keys
+
+    def with_rows(self, changed: set[int]) -> set[int]:
+        """Adds the rows that have changed, which have no nodes of their own."""
+        states = (pair for key in changed for pair in self.nodes[key].states)
+        rows = (row for f, state in states if type(f) is Rows for row, _ in f.changed_rows(state))
+        return changed | set(map(id, rows))
+
+    def held_objects(self) -> list[tuple[Any, int]]:
+        """What it keeps alive that may be large or lead to a resource, each with its key.
+
+        A few of a container's numbers and texts stand for all of them, under its key.
+        """
+        found = [(node.obj, key) for key, node in self.nodes.items()]
+        others = {*self.payloads, *self.of_unknown_size, *self.unsaved} - self.nodes.keys()
+        for key, node in self.nodes.items():
+            for items in node.items() if not others.isdisjoint(node.links) else ():
+                found += [(item, id(item)) for item in items if id(item) in others]
+            for items in node.items() if node.loose_bytes > SMALL_BYTES else ():
+                sample = [x for x in items[:: _stride(items)] if id(type(x)) in SCALARS]
+                found += [(x, key) for x in sorted(sample, key=sys.getsizeof)[-8:]]
+        return found
 
     def states_size(self) -> int:
         nodes = self.nodes.values()
         return 200 * len(nodes) + sum(f.size(state) for node in nodes for f, state in node.states)
 
-    def blocks(self, keys: Iterable[int]) -> dict[int, int]:
-        """Roughly, the memory that these objects keep alive, by block."""
+    def _blocks(self, keys: Iterable[int]) -> dict[int, int]:
         sizes = {}
         for key in keys:
             node = self.nodes.get(key)
@@ -244,6 +392,25 @@ class Snapshot:
                 block, size = self.payloads[key]
                 sizes[block] = size
             elif node:
-                lists = (state for _, state in node.states if type(state) is list)
-                sizes[key] = 64 + _BYTES_PER_ITEM * sum(map(len, lists))
+                size = _BYTES_PER_OBJECT + node.loose_bytes * (node.loose_bytes <= SMALL_BYTES)
+                for facet, state in node.states:
+                    size += 8 * len(state) if type(state) is list else 0
+                    size += _BYTES_PER_OBJECT * len(state[0]) if type(facet) is Rows else 0
+                sizes[key] = size
         return sizes
+
+    def _long_lists(self, keys: Iterable[int]) -> list[list[Any]]:
+        nodes = filter(None, map(self.nodes.get, keys))
+        return [items for node in nodes if node.loose_bytes > SMALL_BYTES for items in node.items()]
+
+    def weight(self, keys: set[int], *living: tuple[Snapshot, set[int]]) -> int:
+        """Roughly, the bytes that these objects keep alive, and those in `living` do not."""
+        alive = {b: size for other, its in living for b, size in other._blocks(its).items()}
+        total = sum(max(0, size - alive.get(b, 0)) for b, size in self._blocks(keys).items())
+        loose = {k: n for items in self._long_lists(keys) for k, n in _loose_sizes(items).items()}
+        lists = [items for other, its in living for items in other._long_lists(its)]
+        # The samples first, since they often settle it.
+        for items in [*(items[:: _stride(items)] for items in lists), *lists]:
+            if sum(loose.values()) > SMALL_BYTES:
+                loose = {key: loose[key] for key in set(loose).difference(map(id, items))}
+        return total + sum(loose.values())

@@ -25,6 +25,7 @@ EXHIBITS = [
             Try("del con, cursor; import gc; gc.collect(); first"),
             Try("con.commit()", writes=True, refusable=ROUTES, naming="con"),
         ],
+        undos=["del first"],
         probes=["con.in_transaction, con.total_changes"],
         next_cells=[
             "cursor.fetchone()",

@@ -38,6 +38,7 @@ EXHIBITS = [
             Try("line.set_ydata([0, 0, 0]); print(ax.lines[0].get_ydata()); plt.close(fig)"),
             Try("print(plt.gcf() is fig, plt.get_fignums()); plt.close('all')"),
         ],
+        undos=["line.set_ydata([0, 0, 0]); ax.set_title('Other'); ax.plot([5, 5])"],
         probes=["sizes, fig.dpi, plt.get_fignums(), ax.get_title(), list(line.get_ydata())"],
         next_cells=["save()"],
     ),

@@ -14,7 +14,8 @@ EXHIBITS = [
             Try("handles = None; import gc; gc.collect(); 1"),
             Try("f.write('row2\\n'); f.flush()", writes=True, refusable=ROUTES, naming="f"),
         ],
-        probes=["f.closed"],
+        undos=["handles.append(1)"],
+        probes=["f.closed, len(handles)"],
         next_cells=["f.write('last\\n'); f.close(); open('rows.csv').read()"],
     ),
     Exhibit(
