@@ -16,7 +16,7 @@ from typing import Any
 
 from ..run.recorder import Recorder
 from .charts import without_scripts
-from .kinds import kind_of, type_name
+from .kinds import as_library_object, base_named, kind_of, type_name
 from .trust import is_beside_a_cell
 
 MAX_ITEMS = 2_000_000
@@ -93,6 +93,8 @@ class Encoder:
             self.spend(size)
         if kind_of(type(value)) == "tensor":
             return value.tolist()
+        if base_named(type(value), ["astropy.Masked"]) and not hasattr(value, "unit"):
+            value = as_library_object(value)  # Its own `tolist` ignores the mask.
         # For these types `tolist` gives bare nanoseconds, or the NumPy object again.
         dtype = value.dtype
         if dtype.kind == "M" and not hasattr(value, "mask"):
