@@ -41,7 +41,8 @@ def test_the_user_chooses_the_access_and_approves_each_change(spyder, home, them
     shade = "light" if theme else "dark"
     script = home / "analysis.py"
     script.write_text(SCRIPT, "utf-8")
-    spyder.start({**theme, ("spyder_jk", "access"): "ask"}, files=[script])
+    spyder.start(theme, files=[script])
+    spyder.ask("plugin.set_conf('access', 'ask')")
     spyder.run_cell("rows = [1, 2, 3]")
     file = spyder.ask("consoles.get_current_client().connection_file")
     assert "only through a shared console" in jk("editor", "-f", file).stderr
