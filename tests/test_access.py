@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 
@@ -10,7 +9,7 @@ import jk_cli
 from jk_cli.client import handshake
 from jk_cli.client.deadline import Deadline
 from jk_cli.kernels import share_records
-from support.environments import need, need_program
+from support.environments import need_program
 from support.sessions import Gate
 from support.shell import eventually, finish, jk
 
@@ -160,8 +159,6 @@ def test_nothing_from_outside_widens_what_was_set_inside(local_session, home):
 
 def test_a_kernel_of_another_language_obeys_too(start_session):
     need_program("R")
-    installed = subprocess.run(["R", "--slave", "-e", "library(IRkernel)"], capture_output=True)
-    need(installed.returncode == 0, "IRkernel")
     session = start_session("R")
     share(session, "--access", "read")
     assert "reading only" in refusal(session.jk("exec", "cat(1)"))
@@ -190,7 +187,8 @@ def test_ask_holds_each_change_for_the_user(local_session):
 
     late = jk("eval", "--json", "--timeout", "3", "globals().update(x=0)").json
     assert (late["status"], late["started"]) == ("timeout", False)
-    assert "did not approve" in late["warnings"][-1]
+    assert "Waiting up to" in late["warnings"][0]
+    assert "did not approve" in late["warnings"][1]
     assert window.decide(window.hear("jk_request"), "approved") == "lapsed"
 
     agent = local_session.start_jk("exec", "x = 0")
@@ -259,6 +257,10 @@ def test_a_share_keeps_its_name_and_log_and_says_when_its_kernel_is_new(start_se
     for way in ([], ["-f", name], second.arguments):
         logged = jk("log", "--json", *way).json["result_python"]
         assert [entry["code"] for entry in logged] == ["before = 1", "after = 1"]
+    for form in ([], ["--format", "py"]):
+        assert re.search(r"(?s)before = 1.*restarted here.*after = 1", jk("log", *form).stdout)
+    (listed,) = jk("kernels", "--json").json
+    assert (listed["share"], listed["access"], listed["label"]) == (name, "full", "my console")
     assert "No session is shared as" in refusal(jk("vars", "-f", "spyder-00000"))
 
 

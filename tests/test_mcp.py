@@ -71,8 +71,15 @@ async def test_the_shared_kernel_needs_no_argument(one_session, home):
         assert "ZeroDivisionError" in await text(client, "exec", is_error=True, code="1 / 0")
         assert "'code' is a required" in await text(client, "exec", is_error=True)
         assert "'cod' was unexpected" in await text(client, "vars", is_error=True, cod="x")
+        assert "on disk" in await text(client, "editor", is_error=True)
+        assert "on disk" in await text(client, "edit", is_error=True, file="a", old="b", new="")
         assert "no tool" in await text(client, "nope", is_error=True)
         assert len(await text(client, "exec", code="print('x' * 10 ** 6)")) <= 10_000
+        one_session.restart()
+        assert "has restarted" in await text(client, "exec", is_error=True, code="y = 2")
+        one_session.jk("share", "--no-copy", "--access", "read")
+        assert "reading only" in await text(client, "exec", is_error=True, code="y = 2")
+        assert await text(client, "vars") == "No variables."
 
 
 async def test_either_transport(session):

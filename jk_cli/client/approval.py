@@ -21,9 +21,7 @@ def obtain(conversation: Conversation, call: Call, args: dict[str, Any]) -> bool
     """Whether the call may start. A refusal raises."""
     call.run.phase = "unsent"
     call.held_up_by = "the user did not approve it in Spyder"
-    notice = f"Waiting up to {call.deadline.left:.0f} s for the user to approve this in Spyder."
-    call.collector.transcript.write("stderr", f"jk: {notice}\n")
-    call.collector.flush()
+    call.tell(f"Waiting up to {call.deadline.left:.0f} s for the user to approve this in Spyder.")
     try:
         is_approved = _wait(conversation, call, args)
     except KeyboardInterrupt:

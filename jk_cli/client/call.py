@@ -65,6 +65,14 @@ class Call:
     def begin_again(self) -> None:
         self.run = RunState(wire.new_id())
 
+    def tell(self, note: str) -> None:
+        """At once, if the caller is listening. Otherwise it is among the warnings."""
+        if self._sink:
+            self.collector.transcript.write("stderr", f"jk: {note}\n")
+            self.collector.flush()
+        else:
+            self.collector.warn(note)
+
     def answer_with(self, report: object) -> None:
         """For an answer that needs no run in the kernel."""
         self.collector.add("report", report)

@@ -56,9 +56,10 @@ class Access:
         if not grant:
             return
         state = vars(self._shell).setdefault(_STATE, {"grant": None, "seen": set()})
+        is_the_present_one = self.grant and self.grant["id"] == grant["id"]
+        if grant["id"] in state["seen"] and not (is_the_present_one and standing.get("by_user")):
+            return
         if not standing.get("by_user"):
-            if grant["id"] in state["seen"]:
-                return
             ceiling = (self.grant or grant)["ceiling"]
             grant = {**grant, "ceiling": ceiling, "level": levels.narrower(grant["level"], ceiling)}
         state["seen"].add(grant["id"])

@@ -35,11 +35,13 @@ def connection_files() -> list[str]:
 
 
 def _entry(
-    path: str, label: str | None, is_shared: bool, process: tuple[list[str], str] | None
+    path: str, label: str | None, share: share_records.Entry, process: tuple[list[str], str] | None
 ) -> Record:
     modified = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(_modified(path)))
+    label, grant = share.get("label") or label, share.get("grant", {})
     entry = Record(path=path, modified=modified, alive=None, error=None, label=label)
-    entry.update(shared=is_shared, state=None, executable=None, cwd=None)
+    entry.update(shared=bool(share), state=None, executable=None, cwd=None)
+    entry.update(share=grant.get("name"), access=grant.get("level", "full" if share else None))
     origin = "VS Code" if re.match("kernel-v[23]", os.path.basename(path)) else None
     if process:
         words, folder = process
@@ -70,14 +72,11 @@ def list_kernels(
 
         found = list_server_kernels(server)[first]
         return [Record(entry, label=named.get(entry["id"], entry["label"])) for entry in found]
-    labels = {entry["path"]: entry["label"] for entry in share_records.entries()}
+    shares = {entry["path"]: entry for entry in share_records.entries()}
     files = {*connection_files(), *filter(os.path.isabs, named)}
     paths = sorted(files, key=_modified, reverse=True)[first]
     processes = facts_of(paths)
-    entries = [
-        _entry(path, labels.get(path) or named.get(path), path in labels, processes.get(path))
-        for path in paths
-    ]
+    entries = [_entry(p, named.get(p), shares.get(p, {}), processes.get(p)) for p in paths]
     if probe:
         states = probe_all([FileTarget(path) for path in paths], seconds)
         for entry, state in zip(entries, states, strict=True):

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from jk_cli.guest.protocol import Grant
 
 VERSION = 1
-# A record outlives its kernel by this long, so that `jk log` still finds it by name.
-DAYS = 30
+# Records that outlive their kernels, so that `jk log` finds them by name. Each call reads them all.
+ENDED_KEPT = 10
 
 Entry = dict[str, Any]
 
@@ -50,8 +50,8 @@ def _is_current(entry: Entry) -> bool:
 
 def save(path: str, grant: Grant) -> None:
     """A share of the same name moves to this file, and brings its journal along."""
-    path, now = os.path.realpath(path), time.time()
-    entry = {"version": VERSION, "path": path, "label": grant["label"], "time": now}
+    path = os.path.realpath(path)
+    entry = {"version": VERSION, "path": path, "label": grant["label"], "time": time.time()}
     others = _all()
     earlier = [other for other in others if name_of(other) == grant["name"]]
     entry.update(
@@ -61,9 +61,9 @@ def save(path: str, grant: Grant) -> None:
         listed=grant["level"] != "none",
     )
     storage.write_json(_marker(path), entry)
-    for other in others:
-        is_old = now - other["time"] > DAYS * storage.DAY and not os.path.exists(other["path"])
-        if other["path"] != path and (is_old or other in earlier):
+    ended = [other for other in others if not os.path.exists(other["path"])]
+    for other in [*earlier, *sorted(ended, key=lambda other: other["time"])[:-ENDED_KEPT]]:
+        if other["path"] != path:
             storage.remove(_marker(other["path"]))
 
 

@@ -43,7 +43,11 @@ def as_script(entries: Sequence[Entry]) -> str:
 
     to_python = TransformerManager().transform_cell  # type: ignore[no-untyped-call]
     cells = []
-    for entry in filter(_matters_to_a_script, _standing(entries)):
+    kept = list(filter(_matters_to_a_script, _standing(entries)))
+    restarts = reports.first_after_restarts(kept)
+    for entry in kept:
+        if entry["id"] in restarts:
+            cells.append(f"# {reports.RESTART_IN_LOG}\n")
         source = source_of(entry)
         body = to_python(source).rstrip() if _can_be_replayed(entry) else _commented(source)
         cells.append(f"# %% {_commented(reports.run_heading(entry))[2:]}\n{body}\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 Facts = dict[str, Any]
@@ -272,7 +273,8 @@ def _listing(entries: Sequence[Facts], keys: tuple[str, ...]) -> str:
 
 
 def kernels(entries: Sequence[Facts]) -> str:
-    return _listing(entries, ("label", "state", "shared", "modified", "executable", "cwd", "path"))
+    about = ("label", "state", "shared", "share", "access")
+    return _listing(entries, (*about, "modified", "executable", "cwd", "path"))
 
 
 def named_kernels(entries: Sequence[Facts]) -> str:
@@ -318,9 +320,18 @@ def run_heading(entry: Mapping[str, Any]) -> str:
     return f"{when} {entry['op']} {entry['id']}: {status}{took}"
 
 
+RESTART_IN_LOG = "The kernel restarted here, and lost the variables of the runs above."
+
+
+def first_after_restarts(entries: Sequence[Mapping[str, Any]]) -> set[str]:
+    known = [entry for entry in entries if entry.get("instance")]
+    return {b["id"] for a, b in pairwise(known) if a["instance"] != b["instance"]}
+
+
 def log(entries: list[Facts]) -> list[str]:
-    lines = []
+    lines, restarts = [], first_after_restarts(entries)
     for entry in entries:
+        lines += [RESTART_IN_LOG] if entry["id"] in restarts else []
         lines += [run_heading(entry), *_indent(entry["code"].strip().splitlines())]
         if entry.get("changes"):
             lines.append(f"  -> {changes(entry['changes'])}")

@@ -70,13 +70,17 @@ def _entry(model: dict[str, Any], sessions: list[dict[str, Any]]) -> dict[str, A
     own = [s for s in sessions if (s.get("kernel") or {}).get("id") == model["id"]]
     notebooks = [s["path"] for s in own if s.get("type") != "console"]
     state = model.get("execution_state")
+    is_shared = _is_shared(model["id"])
+    grant = _grant_of(model["id"]) if is_shared else None
     return {
         "path": model["id"],  # What -f takes, as for a local kernel.
         "modified": _local_time(model.get("last_activity")),
         "alive": state != "dead",
         "error": model.get("reason"),
         "label": ", ".join(notebooks or [s["name"] or s["path"] for s in own]) or model.get("name"),
-        "shared": _is_shared(model["id"]),
+        "shared": is_shared,
+        "share": None,  # A share's name leads to a connection file.
+        "access": grant["level"] if grant else "full" if is_shared else None,
         "state": state,
         "executable": None,
         "cwd": None,

@@ -23,6 +23,8 @@ class Share(QObject):
         self._console = console
         self.grant: Grant | None = None
         self._target: Target | None = None
+        # Sharing again after a stop must not give more than the user last chose.
+        self._chosen: str | None = None
 
     @property
     def level(self) -> str | None:
@@ -35,13 +37,14 @@ class Share(QObject):
 
     def choose(self, level: str) -> Target:
         """The user's own choice, which no command from outside can widen."""
+        self._chosen = self._chosen if level == "none" else level
         return self._set(level, level)
 
     def renew(self, default: str) -> Target:
         """Share it, or go on sharing it as it is."""
         if self.grant and self.is_shared:
             return self._set(self.grant["level"], self.grant["ceiling"])
-        return self.choose(default)
+        return self.choose(self._chosen or default)
 
     def _set(self, level: str, ceiling: str) -> Target:
         from jk_cli.kernels.grants import new_name

@@ -70,7 +70,9 @@ class ApprovalBar(QFrame):
     def _fit(self) -> None:
         wanted = self.code.document().size().height()
         most = LINES_SHOWN * self.code.fontMetrics().lineSpacing()
-        self.code.setFixedHeight(int(min(wanted, most)) + 2 * self.code.frameWidth() + 2)
+        height = int(min(wanted, most)) + 2 * self.code.frameWidth() + 2
+        self.code.setMaximumHeight(height)
+        self.code.setMinimumHeight(min(height, most // 3))  # More would resize the user's panes.
 
     def _arm(self) -> None:
         self.run.setEnabled(True)

@@ -78,6 +78,8 @@ class AgentPane(PluginMainWidget):
         button.setToolButtonStyle(Qt.ToolButtonTextOnly)
         button.setPopupMode(QToolButton.InstantPopup)
         button.setMenu(self.access_menu)
+        # Qt misses that the pointer has left while the menu was open.
+        self.access_menu.aboutToHide.connect(lambda: button.setAttribute(Qt.WA_UnderMouse, False))
         # Spyder's toolbars give each button the width of an icon.
         width = button.fontMetrics().horizontalAdvance(NAMES["none"]) + 30
         button.setStyleSheet(f"QToolButton {{width: {width}px}}")

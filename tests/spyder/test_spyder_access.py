@@ -88,13 +88,14 @@ def test_the_user_chooses_the_access_and_approves_each_change(spyder, home, them
     spyder.click("link('Undo')")  # The user's own undo needs no access.
     until(lambda: agent.run("get", "rows"), "[1, 2, 3]\n")
 
-    spyder.choose_in_status_bar("Full access")
     agent.run("share", "--stop")
     until(spyder.status, "Sharing stopped")
     assert "stopped sharing" in agent.run("editor", exit_code=2)
     assert spyder.ask("marked_tabs()") == []
     spyder.focus("shell()._control")
-    assert spyder.share().kernel == agent.kernel
+    assert (spyder.share().kernel, spyder.status()) == (agent.kernel, "Shared: read only")
+    spyder.run_cell("%load_ext jk_cli\n%jk_share --no-copy --access ask")
+    until(spyder.status, "Shared: ask first")
 
     spyder.ask("consoles.create_new_client()")
     spyder.wait("at_prompt()")

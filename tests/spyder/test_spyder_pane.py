@@ -110,14 +110,13 @@ def test_the_pane_shows_the_agents_work(spyder, home, theme):
     agent.run("exec", "print('word ' * 100); import json; json.loads('{')", exit_code=1)
     assert "decoder.py" not in until(spyder.pane_text, "3 library frames")
     assert spyder.ask("pane.feed.horizontalScrollBar().maximum()") == 0
-    spyder.click("link('Show more')")
-    until(spyder.pane_text, "decoder.py")
-    spyder.click("link('Show less')")
     wide = "{f'column_{n}': [1.5, 2.5] for n in range(14)}"
     agent.run("exec", f"import pandas; print(pandas.DataFrame({wide}).to_string())")
     until(spyder.pane_text, "column_13")
     spyder.wait("pane.feed.horizontalScrollBar().maximum() > 0")
     spyder.photograph(f"table-{'light' if theme else 'dark'}")
+    spyder.click("link('Show more')")
+    until(spyder.pane_text, "decoder.py")
 
     spyder.click("middle(button('Clear'))")
     until(spyder.pane_text, "This console is shared")

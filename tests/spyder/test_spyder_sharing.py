@@ -138,8 +138,10 @@ def test_editor_location_preferences_and_other_keys(spyder, home):
     assert "access is `read`" in spyder.copy_with("ctrl+alt+j")[0]
 
 
-def test_turning_the_plugin_off_removes_what_it_added(spyder):
-    spyder.start()
+def test_turning_the_plugin_off_removes_what_it_added(spyder, home):
+    script = home / "script.py"
+    script.write_text("print('as', 'opened')")
+    spyder.start(files=[script])
     agent = spyder.share()
     spyder.show_pane()
     spyder.ask("main.unregister_plugin(plugin); registry.delete_plugin('spyder_jk')")
@@ -160,6 +162,13 @@ def test_turning_the_plugin_off_removes_what_it_added(spyder):
     assert spyder.ask("marked_tabs()") == []
     agent.run("exec", "x = 1")
     assert "no editor that jk can reach" in agent.run("editor", exit_code=2)
+    # Without the plugin, jk can only say that the editor's text ran, and keep it from being saved.
+    assert agent.run("exec", f"%runfile {script}") == "as opened\n"
+    spyder.focus("shell()._control")
+    spyder.ask("editor.get_current_editor().insert_text('1; ')")
+    script.write_text("print('as', 'changed')")
+    assert "your change did not run" in agent.run("exec", f"%runfile {script}")
+    assert "changed" in script.read_text()
     spyder.ask("consoles.create_new_client()")
     spyder.run_cell("import sys; print('guests:', sum(m.startswith('_jk_') for m in sys.modules))")
     until(spyder.console_text, "guests: 0")

@@ -20,6 +20,7 @@ from ..console.cells import Output
 from ..hooks import hook, swap
 from ..operations import SESSION_MARK
 from ..protocol import Ended, Reply, Started
+from ..run import stale
 from ..run.recorder import as_text
 from ..service import PACKAGE, Service
 from ..session import Session
@@ -182,6 +183,7 @@ def install(shell: Any) -> None:
     with ExitStack() as undo:
         service = Service(KernelSession(shell, undo))
         repair(undo, kernel)
+        stale.watch(undo, service.session)
         swap(undo, kernel.shell_handlers, REQUEST, on_shell)
         swap(undo, kernel.control_handlers, REQUEST, on_control)
         for handlers in (kernel.shell_handlers, kernel.control_handlers):
