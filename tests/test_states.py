@@ -254,6 +254,7 @@ def test_a_breakpoint_of_jupyterlabs_debugger(one_session):
     assert "x: int = 41" in one_session.jk("vars", "--timeout", "20").stdout
     assert "in f: return n" in one_session.jk("status").stdout.splitlines()[-1]
     assert one_session.jk("get", "n").stdout == "7\n"
+    assert one_session.jk("eval", "n + x", "--timeout", "20").stdout == "48\n"
     debugger("continue", threadId=1)
     assert one_session.reply(cell)["status"] == "ok"
 

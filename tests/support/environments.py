@@ -17,6 +17,7 @@ REAL_ENVIRONMENT = dict(os.environ)
 _THIS_PYTHON = Path(sys.executable).resolve()
 _SCIENCE = ["numpy", "pandas", "matplotlib", "tqdm"]
 _TABLES = ["polars", "pyarrow", "scipy", "xarray"]
+_CHARTS = ["altair", "bokeh", "nbformat", "plotly", "vl-convert-python"]
 _ZOO = [
     *_SCIENCE,
     *_TABLES,
@@ -32,6 +33,7 @@ KERNELS = {
     "python3.8": ["ipykernel", "pyzmq<27.1", *_SCIENCE],
     "ipython7": ["ipython==7.34.0", "ipykernel==6.17.1", *_SCIENCE],
     "spyder-kernels-3.2": ["spyder-kernels>=3.2.0a2,<3.3", "ipython<9.18"],
+    "charts": [*_IPYKERNEL7, *_SCIENCE, *_CHARTS],
     "ipykernel7-zoo": [*_IPYKERNEL7, *_ZOO],
     "spyder-kernels-zoo": [*_SPYDER_KERNELS, *_ZOO],
 }

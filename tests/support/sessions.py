@@ -83,10 +83,10 @@ class Session:
         return ast.literal_eval(ast.literal_eval(answer["data"]["text/plain"]))
 
     @contextmanager
-    def busy(self, afterwards=""):
+    def busy(self, afterwards="", before=""):
         """The user's cell runs for the length of the block, and must then end well."""
         gate = Gate()
-        cell = self.user.execute(f"{gate.code}\n{afterwards}")
+        cell = self.user.execute(f"{before}\n{gate.code}\n{afterwards}".lstrip("\n"))
         gate.wait_until_entered()
         try:
             yield cell

@@ -12,7 +12,7 @@ from types import CodeType, FrameType
 from typing import Any, Iterator, NamedTuple
 
 from ..protocol import Facts
-from ..run.owners import user_has_threads
+from ..run.owners import is_a_service
 from ..run.recorder import Refusal
 from ..run.runs import Run
 from ..run.tracebacks import is_users, place_at
@@ -24,6 +24,8 @@ LINES_SHOWN = 10
 CALLS_SHOWN = 3
 # A wait for the GIL that is longer than this is for a C call, and not for Python's next step.
 _HELD_SECONDS = 0.05
+# Of our time, in the queue for a core.
+_CROWDED_SHARE = 0.03
 
 _one_at_a_time = threading.Lock()
 
@@ -43,21 +45,38 @@ def _name(frame: FrameType) -> str:
 
 
 def _sample() -> Sample | None:
-    frames = stacks.cell_frames(stacks.main_frames())
+    lines = stacks.main_lines()
+    frames = stacks.cell_frames(list(lines))
     own = [index for index, frame in enumerate(frames) if is_users(frame.f_code.co_filename)]
     if not own:
         return None
-    *callers, line = [(frames[i].f_code, frames[i].f_lineno or 0) for i in own[-2:]]
+    *callers, line = [(frames[i].f_code, lines[frames[i]] or 0) for i in own[-2:]]
     beneath = frames[own[-1] + 1 :]
     return Sample(line, callers[0] if callers else None, _name(beneath[0]) if beneath else None)
+
+
+def _other_threads_work() -> bool:
+    others = set(threading.enumerate()) - {threading.main_thread(), threading.current_thread()}
+    users = [thread for thread in others if not is_a_service(thread)]
+
+    def places() -> list[object]:
+        frames = sys._current_frames()
+        return [(id(f), f.f_lasti) for f in (frames.get(t.ident or 0) for t in users) if f]
+
+    before = places()
+    for _ in range(4 if users else 0):
+        time.sleep(0.005)
+        if places() != before:
+            return True
+    return False
 
 
 @contextmanager
 def _prompt_handovers() -> Iterator[None]:
     """Left to its 5 ms, the cell would mostly give us the GIL on the lines that release it."""
     usual = sys.getswitchinterval()
-    # Threads of the user's that compute would hand it to each other as often.
-    sys.setswitchinterval(min(usual, 5e-4 if user_has_threads() else 1e-5))
+    # Threads that all compute would hand it to each other as often.
+    sys.setswitchinterval(min(usual, 5e-4 if _other_threads_work() else 1e-5))
     ours = sys.getswitchinterval()
     try:
         yield
@@ -66,12 +85,19 @@ def _prompt_handovers() -> Iterator[None]:
             sys.setswitchinterval(usual + 5e-7)  # It is cut down to whole microseconds.
 
 
-def _time_not_waiting() -> float:
-    """On Linux, that of the main thread, with its time in the queue for a free core."""
+def _times(thread: threading.Thread) -> tuple[float, float]:
+    """Its time on a core, and in the queue for one. Only Linux tells that of a thread."""
     with suppress(OSError, ValueError):
-        with open(f"/proc/self/task/{threading.main_thread().native_id}/schedstat") as file:
-            return sum(map(int, file.read().split()[:2])) / 1e9
-    return time.process_time()
+        with open(f"/proc/self/task/{thread.native_id}/schedstat") as file:
+            running, queued = map(int, file.read().split()[:2])
+        return running / 1e9, queued / 1e9
+    return time.process_time() - time.thread_time(), 0
+
+
+def _clocks() -> tuple[float, float, float]:
+    """The CPU time of all but us, the main thread's time not waiting, and our time in the queue."""
+    cpu = time.process_time() - time.thread_time()
+    return cpu, sum(_times(threading.main_thread())), _times(threading.current_thread())[1]
 
 
 def _lines(shell: Any, weights: Counter[Sample], total: float) -> list[Facts]:
@@ -112,7 +138,7 @@ def profile(session: Session, run: Run, seconds: float) -> None:
     weights: Counter[Sample] = Counter()
     total = held = 0.0
     with _one_at_a_time, _prompt_handovers():
-        started, cpu, active = time.monotonic(), time.process_time(), _time_not_waiting()
+        started, before = time.monotonic(), _clocks()
         while time.monotonic() - started < seconds and not run.withdrawn:
             # Random pauses cannot fall into step with a loop.
             due = time.monotonic() + (pause := pauses.expovariate(1 / MEAN_PAUSE_SECONDS))
@@ -121,13 +147,15 @@ def profile(session: Session, run: Run, seconds: float) -> None:
             if (session.current_run, session.users_work) != work:
                 run.warn("The cell ended while it was being sampled.")
                 break
-            is_held = late > _HELD_SECONDS
-            weight = MEAN_PAUSE_SECONDS + late * (is_held or late > MEAN_PAUSE_SECONDS)
-            total, held = total + weight, held + late * is_held
+            # The samples that we missed while we waited for the GIL are those of its holder.
+            weight = MEAN_PAUSE_SECONDS + late
+            total, held = total + weight, held + late * (late > _HELD_SECONDS)
             if sample:
                 weights[sample] += weight  # type: ignore[assignment]
         took = time.monotonic() - started
-        cpu, active = (time.process_time() - cpu) / took, (_time_not_waiting() - active) / took
+        cpu, active, queued = ((now - then) / took for now, then in zip(_clocks(), before))
+    if queued > _CROWDED_SHARE and active > 0.25:
+        run.warn("The machine is so busy that lines which release the GIL may count too much.")
     report = {
         "state": state,
         "running": running,

@@ -6,6 +6,8 @@ import bdb
 import ctypes
 import sys
 import threading
+from itertools import accumulate, chain, repeat, starmap, takewhile, tee
+from operator import attrgetter, itemgetter
 from types import FrameType
 from typing import Any, Iterator, Mapping, NamedTuple
 
@@ -25,9 +27,19 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def main_lines() -> dict[FrameType, int]:
+    """The main thread's frames, innermost first, with the line that each is at.
+
+    All in one call to C, during which it cannot move on: a generator forgets its caller.
+    """
+    innermost = map(itemgetter(threading.main_thread().ident), starmap(sys._current_frames, [()]))
+    outwards: Any = accumulate(chain(innermost, repeat("f_back")), getattr)
+    frames, again = tee(takewhile(bool, outwards))
+    return dict(zip(frames, map(attrgetter("f_lineno"), again)))
+
+
 def main_frames() -> list[FrameType]:
-    """Innermost first."""
-    return list(outwards_from(sys._current_frames().get(threading.main_thread().ident or 0)))
+    return list(main_lines())
 
 
 class Step(NamedTuple):

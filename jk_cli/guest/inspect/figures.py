@@ -70,22 +70,29 @@ def _figure_of(artist: Any) -> Any:
 
 
 @contextmanager
-def changed_figures(run: Recorder, namespace: dict[str, Any], code: str) -> Iterator[None]:
+def changed_figures(run: Recorder, shell: Any, code: str) -> Iterator[None]:
     """Show what the code draws on a figure that is open, or that it names."""
     words = set(re.findall(r"\w+", code)) if "matplotlib.figure" in sys.modules else ()
-    named = [_figure_of(namespace.get(word)) for word in words]
+    named = [_figure_of(shell.user_ns.get(word)) for word in words]
     # Matplotlib marks a figure as stale whenever any part of it changes.
     was_stale = {f: f._stale for f in filter(None, [*open_figures().values(), *named])}
     for figure in was_stale:
         figure._stale = False
+    changed: dict[Any, None] = {}
+
+    def note_changes() -> None:
+        new = [figure for figure in open_figures().values() if figure not in was_stale]
+        changed.update(dict.fromkeys([*new, *(figure for figure in was_stale if figure._stale)]))
+
+    # Ahead of the redrawing that follows a cell.
+    shell.events.callbacks["post_execute"].insert(0, note_changes)
     try:
         yield
     finally:
-        new = [figure for figure in open_figures().values() if figure not in was_stale]
-        changed = [*new, *(figure for figure in was_stale if figure._stale)]
+        shell.events.unregister("post_execute", note_changes)
         for figure, stale in was_stale.items():
             figure._stale |= stale
-    for figure in [] if run.has_shown_an_image else changed[-CHANGED_FIGURES_SHOWN:]:
+    for figure in [] if run.has_shown_an_image else list(changed)[-CHANGED_FIGURES_SHOWN:]:
         try:
             record_figure(run, figure, repr(figure))
         except Exception as error:

@@ -80,11 +80,9 @@ class Scales:
             is_late = time.monotonic() > self._exact_until
             if len(objects) > (_SAMPLE * 2 if is_late else _HUGE):
                 sample = objects[:: len(objects) // _SAMPLE | 1]
-                factor, objects, weight.is_estimated = (
-                    factor * len(objects) / len(sample),
-                    sample,
-                    True,
-                )
+                factor, weight.is_estimated = factor * len(objects) / len(sample), True
+                objects[:] = sample  # A second list would make each seem to be shared.
+                sample.clear()
             elif len(objects) > _BATCH:
                 batch = objects[-_BATCH:]
                 del objects[-_BATCH:]

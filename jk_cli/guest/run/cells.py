@@ -124,7 +124,7 @@ async def execute(
             if hasattr(shell, "_format_exception_for_storage"):
                 captured.divert(shell, "_format_exception_for_storage", _error_for_history)
             swap(undo, shell, "ast_node_interactivity", "last_expr")
-            with changed_figures(run, shell.user_ns, code), run.interruptible():
+            with changed_figures(run, shell, code), run.interruptible():
                 failure = await session.run_cell(code, silent, numbered)
             if failure:
                 _record_failure(shell, run, *failure)

@@ -1,0 +1,168 @@
+"""Working in a failed, paused or running frame."""
+
+import pytest
+
+from jk_cli import InvalidRequest
+from support.sessions import Gate
+from support.shell import eventually
+
+FAILING = """
+import pandas as pd
+scale, table = 10, "the console's"
+def column(table, name):
+    return table[name] * scale
+def report(rows):
+    table = pd.DataFrame({"a": rows})
+    return column(table, "b")
+report([1, 2])
+"""
+HELPERS = """
+import sqlite3
+def fit(n):
+    database, weights = sqlite3.connect(":memory:"), [1, 2]
+    __import__("IPython.core.debugger").core.debugger.Pdb().set_trace()
+    return n, weights, sum(weights)
+"""
+ROUTES = ["auto", "copies"]
+
+
+def type_at_the_prompt(session, line):
+    session.user.input(line)
+    session.user.get_stdin_msg(timeout=60)
+
+
+def test_the_frames_of_the_last_error(session, client, home, monkeypatch):
+    session.run(FAILING, status="error")
+    stack = client.get_history(error=True).result_python["stack"]
+    assert [(f["number"], f["function"]) for f in stack[:3]] == [
+        (1, "<module>"),
+        (2, "report"),
+        (3, "column"),
+    ]
+    assert client.get_variable("name", error=True).result_python == "b"
+    assert client.describe("table", error=True).result_python["shape"] == [2, 1]
+    for frame in ("report", 2):
+        listed = client.list_variables(error=True, frame=frame).result_python
+        assert [entry["name"] for entry in listed] == ["rows", "table"]
+    assert session.jk("export", "--error", "table", "t.csv").returncode == 0
+    assert (home / "t.csv").read_text().split() == ["a", "1", "2"]
+    assert client.eval_expression("[name * n for n in table.a]", error=True).result_python == [
+        "b",
+        "bb",
+    ]
+    for route in ROUTES:
+        monkeypatch.setenv("JK_TRY_ISOLATION", route)
+        tried = client.try_code("table['b'] = 4; list(column(table, name))", error=True)
+        assert tried.result_python == [40, 40]
+        assert [change["name"] for change in tried.changes] == ["table"]
+    assert client.eval_expression("list(table)", error=True).result_python == ["a"]
+    assert client.get_variable("table").result_python == "the console's"
+    with pytest.raises(InvalidRequest, match=r"2 \(report\)"):
+        client.get_variable("rows", error=True, frame="nowhere")
+    with pytest.raises(InvalidRequest, match="add --error"):
+        client.get_variable("rows", frame="report")
+
+
+def test_a_change_in_a_frame_is_reported_and_can_be_undone(one_session):
+    one_session.run(FAILING, status="error")
+    with one_session.connect() as client:
+        changed = client.eval_expression("rows.append(3)", error=True, frame="report")
+        assert [change["name"] for change in changed.changes] == ["rows"]
+        assert client.undo().ok
+        assert client.get_variable("rows", error=True, frame="report").result_python == [1, 2]
+
+
+def test_code_runs_at_once_in_a_paused_frame(session, client, home, monkeypatch):
+    (home / "helpers.py").write_text(HELPERS)
+    session.run(
+        f"import sys; sys.path.append({str(home)!r}); import helpers; offset, sum = 100, None"
+    )
+    client.prepare()
+    cell = session.user.execute("def outer(m):\n    return helpers.fit(m + 1)\nanswer = outer(4)")
+    session.user.get_stdin_msg(timeout=60)
+    type_at_the_prompt(session, "!n = 7")
+    evaluated = client.eval_expression("sum([n + w + offset for w in weights])", timeout=20)
+    assert evaluated.result_python == 217
+    assert client.eval_expression("database.execute('select 5').fetchone()").result_python == (5,)
+    assert client.eval_expression("m", frame="outer").result_python == 4
+    for route in ROUTES:
+        monkeypatch.setenv("JK_TRY_ISOLATION", route)
+        tried = client.try_code("weights.append(n); n = 0; weights, offset", timeout=60)
+        assert tried.result_python == ([1, 2, 7], 100), tried.traceback
+    assert client.eval_expression("1 / 0").ename == "ZeroDivisionError"
+    assert client.execute("late = 1", timeout=0.3).started is False
+    assert client.status().state == "debugging"
+    session.user.input("continue")
+    assert session.reply(cell)["status"] == "ok"
+    assert session.value("answer") == (7, [1, 2], 3)
+
+
+def test_an_edit_survives_a_look_at_its_frame_from_a_caller(one_session):
+    code = "def f():\n    x = 1\n    __import__('pdb').set_trace()\n    return x\nanswer = f()"
+    with one_session.connect() as client:
+        client.prepare()
+        cell = one_session.user.execute(code)
+        one_session.user.get_stdin_msg(timeout=60)
+        type_at_the_prompt(one_session, "!x = 99")
+        type_at_the_prompt(one_session, "up")
+        assert client.get_variable("x", frame="f").result_python == 99
+        one_session.user.input("continue")
+        assert one_session.reply(cell)["status"] == "ok"
+    assert one_session.value("answer") == 99
+
+
+def test_code_waits_while_the_users_own_command_runs_at_the_prompt(one_session):
+    gate = Gate()
+    one_session.run(f"def slow():\n    exec({gate.code!r})")
+    with one_session.connect() as client:
+        client.prepare()
+        one_session.user.execute("def f(n):\n    __import__('pdb').set_trace()\n    return n\nf(3)")
+        one_session.user.get_stdin_msg(timeout=60)
+        one_session.user.input("!slow()")
+        gate.wait_until_entered()
+        assert client.eval_expression("n", timeout=1.5).started is False
+        gate.open()
+        assert client.eval_expression("n").result_python == 3
+
+
+def test_a_running_functions_locals_are_read_and_not_kept_alive(session, client):
+    first, second = Gate(), Gate()
+    client.prepare()
+    cell = session.user.execute(
+        "import weakref\nclass Big: ...\nresult = 'global'\n"
+        "def work(epoch):\n    big = Big(); watch = weakref.ref(big)\n"
+        f"    exec({first.code!r}, {{}})\n    del big\n    result = watch() is None\n"
+        f"    exec({second.code!r}, {{}})\n    return result\nanswer = work(12)"
+    )
+    first.wait_until_entered()
+    assert client.get_variable("epoch", frame="work").result_python == 12
+    unset = client.get_variable("result", frame="work")
+    assert any("has no value in work" in warning for warning in unset.warnings)
+    with pytest.raises(InvalidRequest, match="while the cell is running"):
+        client.eval_expression("epoch", frame="work")
+    first.open()
+    second.wait_until_entered()
+    second.open()
+    assert session.reply(cell)["status"] == "ok"
+    assert session.value("answer") is True
+
+
+def test_a_stack_keeps_the_users_frames_and_marks_what_is_cut(local_session, home):
+    gate = Gate()
+    (home / "deep.py").write_text(
+        "import copy\nclass Slow:\n    def __deepcopy__(self, memo):\n"
+        f"        exec({gate.code!r})\n"
+        "def middle():\n    copy.deepcopy([[[Slow()]]])\nmiddle()\n"
+    )
+    magic = "%runfile" if local_session.flavour == "spyder-kernels" else "%run"
+    with local_session.connect() as client:
+        client.prepare()
+        local_session.user.execute(f"{magic} deep.py")
+        gate.wait_until_entered()
+        stack = eventually(lambda: client.status().running["stack"])
+        text = local_session.jk("status").stdout
+        gate.open()
+    functions = [frame["function"] for frame in stack]
+    assert functions[:5] == ["<module>", "<module>", "middle", "deepcopy", "__deepcopy__"]
+    assert stack[4]["left_out_before"] == 6 and "... 6 more frames" in text
+    assert "spyder_kernels" not in text and "IPython" not in text
