@@ -26,7 +26,7 @@ def cell(client, number="last"):
 
 def test_a_cell_is_kept_with_all_that_it_showed(session, client, home):
     session.run("print('earlier')")
-    client.prepare()
+    client.get_context()
     session.run(SHOWING)
     client.execute("print('from the agent'); 1 / 0")
     found = cell(client)
@@ -52,7 +52,7 @@ def test_a_cell_is_kept_with_all_that_it_showed(session, client, home):
 
 def test_a_running_cell_shows_its_latest_progress(local_session):
     with local_session.connect() as client:
-        client.prepare()
+        client.get_context()
         local_session.run("import tqdm; bar = tqdm.tqdm(total=10, mininterval=0, miniters=1)")
         with local_session.busy(before="print('fitting'); bar.update(3); bar.update(4)"):
             text = eventually(lambda: "7/10" in (t := local_session.jk("context").stdout) and t)
@@ -62,7 +62,7 @@ def test_a_running_cell_shows_its_latest_progress(local_session):
 
 def test_a_flood_keeps_its_start_and_its_end(one_session):
     with one_session.connect() as client:
-        client.prepare()
+        client.get_context()
         one_session.run("for n in range(100_000): print('line', n)")
         lines = cell(client)["output"].split("\n")
         assert (lines[0], lines[-1]) == ("line 0", "line 99999") and len(lines) < 6000
@@ -80,7 +80,7 @@ def test_redrawn_lines_do_not_push_out_what_came_before():
 
 def test_the_oldest_output_goes_when_the_budget_is_used(one_session):
     with one_session.connect() as client:
-        client.prepare()
+        client.get_context()
         image = "display({'image/png': 'AAAA' * 300_000}, raw=True)"
         for _ in range(4):
             one_session.run(f"for _ in range(10): {image}")
@@ -120,7 +120,7 @@ def test_a_module_that_was_edited_since_is_not_quoted(one_session, home):
 
 
 def test_a_syntax_error_points_at_the_cell(session, client):
-    client.prepare()
+    client.get_context()
     session.run("x = 1\ny = (2 +* 3)", status="error")
     error = client.get_history(error=True).result_python
     assert (error["cell"], error["frame"]["line"]) == (1, 2) and error["seconds_ago"] >= 0

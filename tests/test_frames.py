@@ -77,7 +77,7 @@ def test_code_runs_at_once_in_a_paused_frame(session, client, home, monkeypatch)
     session.run(
         f"import sys; sys.path.append({str(home)!r}); import helpers; offset, sum = 100, None"
     )
-    client.prepare()
+    client.get_context()
     cell = session.user.execute("def outer(m):\n    return helpers.fit(m + 1)\nanswer = outer(4)")
     session.user.get_stdin_msg(timeout=60)
     type_at_the_prompt(session, "!n = 7")
@@ -100,7 +100,7 @@ def test_code_runs_at_once_in_a_paused_frame(session, client, home, monkeypatch)
 def test_an_edit_survives_a_look_at_its_frame_from_a_caller(one_session):
     code = "def f():\n    x = 1\n    __import__('pdb').set_trace()\n    return x\nanswer = f()"
     with one_session.connect() as client:
-        client.prepare()
+        client.get_context()
         cell = one_session.user.execute(code)
         one_session.user.get_stdin_msg(timeout=60)
         type_at_the_prompt(one_session, "!x = 99")
@@ -115,7 +115,7 @@ def test_code_waits_while_the_users_own_command_runs_at_the_prompt(one_session):
     gate = Gate()
     one_session.run(f"def slow():\n    exec({gate.code!r})")
     with one_session.connect() as client:
-        client.prepare()
+        client.get_context()
         one_session.user.execute("def f(n):\n    __import__('pdb').set_trace()\n    return n\nf(3)")
         one_session.user.get_stdin_msg(timeout=60)
         one_session.user.input("!slow()")
@@ -127,7 +127,7 @@ def test_code_waits_while_the_users_own_command_runs_at_the_prompt(one_session):
 
 def test_a_running_functions_locals_are_read_and_not_kept_alive(session, client):
     first, second = Gate(), Gate()
-    client.prepare()
+    client.get_context()
     cell = session.user.execute(
         "import weakref\nclass Big: ...\nresult = 'global'\n"
         "def work(epoch):\n    big = Big(); watch = weakref.ref(big)\n"
@@ -156,7 +156,7 @@ def test_a_stack_keeps_the_users_frames_and_marks_what_is_cut(local_session, hom
     )
     magic = "%runfile" if local_session.flavour == "spyder-kernels" else "%run"
     with local_session.connect() as client:
-        client.prepare()
+        client.get_context()
         local_session.user.execute(f"{magic} deep.py")
         gate.wait_until_entered()
         stack = eventually(lambda: client.status().running["stack"])

@@ -24,7 +24,7 @@ while os.path.exists("started"):
 
 
 def start(session, client, code, home):
-    client.prepare()
+    client.get_context()
     cell = session.user.execute(code)
     eventually((home / "started").exists)
     return cell

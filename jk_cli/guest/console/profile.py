@@ -44,8 +44,7 @@ def _name(frame: FrameType) -> str:
     return f"{package}.{getattr(code, 'co_qualname', code.co_name)}"
 
 
-def _sample() -> Sample | None:
-    lines = stacks.main_lines()
+def _sample(lines: dict[FrameType, int]) -> Sample | None:
     frames = stacks.cell_frames(list(lines))
     own = [index for index, frame in enumerate(frames) if is_users(frame.f_code.co_filename)]
     if not own:
@@ -142,8 +141,9 @@ def profile(session: Session, run: Run, seconds: float) -> None:
         while time.monotonic() - started < seconds and not run.withdrawn:
             # Random pauses cannot fall into step with a loop.
             due = time.monotonic() + (pause := pauses.expovariate(1 / MEAN_PAUSE_SECONDS))
-            time.sleep(pause)
-            late, sample = max(time.monotonic() - due, 0), _sample()
+            lines = stacks.main_lines(pause)
+            late, sample = max(time.monotonic() - due, 0), _sample(lines)
+            del lines  # A frame that has returned must not keep its variables alive.
             if (session.current_run, session.users_work) != work:
                 run.warn("The cell ended while it was being sampled.")
                 break

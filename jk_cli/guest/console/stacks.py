@@ -6,6 +6,7 @@ import bdb
 import ctypes
 import sys
 import threading
+import time
 from itertools import accumulate, chain, repeat, starmap, takewhile, tee
 from operator import attrgetter, itemgetter
 from types import FrameType
@@ -27,12 +28,14 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def main_lines() -> dict[FrameType, int]:
+def main_lines(after_seconds: float = 0) -> dict[FrameType, int]:
     """The main thread's frames, innermost first, with the line that each is at.
 
     All in one call to C, during which it cannot move on: a generator forgets its caller.
     """
-    innermost = map(itemgetter(threading.main_thread().ident), starmap(sys._current_frames, [()]))
+    pause: Any = filter(None, map(time.sleep, [after_seconds] if after_seconds else []))
+    threads = chain(pause, starmap(sys._current_frames, [()]))
+    innermost = map(itemgetter(threading.main_thread().ident), threads)
     outwards: Any = accumulate(chain(innermost, repeat("f_back")), getattr)
     frames, again = tee(takewhile(bool, outwards))
     return dict(zip(frames, map(attrgetter("f_lineno"), again)))

@@ -58,7 +58,7 @@ _NATIVE_POOLS = {
     "polars": "polars",
     "torch": "cuda",
     "cupy": "cuda",
-    **dict.fromkeys(["duckdb", "_duckdb", "jax", "jaxlib", "tensorflow"], ""),
+    **dict.fromkeys(["altair", "duckdb", "_duckdb", "jax", "jaxlib", "tensorflow"], ""),
 }
 _MAKE_WORKERS = {"Parallel", "Pool", "Process", "ProcessPoolExecutor"}
 _WRAP_A_FILE = ("tempfile", "codecs", "fileinput", "ipykernel", "spyder_kernels", "mmap")
