@@ -172,6 +172,8 @@ scipy.spatial.KDTree(X.copy()) | x.data[0] = 9 | x.data.tolist()
 [{"n": n} for n in range(2000)] | x[5]["n"] = x[6].pop("n"); x[7]["m"] = [] | x
 [{"n": n} for n in range(2000)] | x[1500]["n"] = -1; x.pop(3)["n"] = 0 | x
 {n: [n, "a"] for n in range(2000)} | x[1999][1] = "b" | x
+pd.Series([collections.defaultdict(list)]) | x[0]["new"] | x[0]
+table() | x.groupby(lambda _: through_a_function() or 0).size() | x.to_csv()
 Slots() | x.a = 1 | hasattr(x, "a")
 counter() | x(2) | x(0)
 [].append | x(1) | x.__self__

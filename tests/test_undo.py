@@ -75,6 +75,11 @@ def test_a_receipt_says_what_changed(session):
     assert session.jk("exec", "df.describe(); df['age'].sum();").stderr == ""
 
 
+def test_a_change_in_the_last_row_of_a_long_table_is_found(one_session):
+    one_session.run("import numpy as np, pandas as pd; df = pd.DataFrame(np.zeros((70_000, 3)))")
+    assert one_session.jk("exec", "df.iloc[-1, 1] = 1").stderr == "df: column 1 modified\n"
+
+
 def test_undo_restores_bindings_and_contents_in_the_same_objects(session, client):
     session.run(
         TABLE + "import numpy as np\nM = np.arange(4).reshape(2, 2); col = M[:, 0]\n"

@@ -11,7 +11,7 @@ from ..inspect.masking import mask_text
 from ..inspect.static import ABSENT, is_a
 from ..inspect.summaries import label_text
 from .facets import Attributes, Items, Members, Named, Pairs, Rows, is_same
-from .libraries import POLARS, Array, Generator, PolarsData, Tensor, have_same_items, plain
+from .libraries import POLARS, Array, Generator, PolarsData, Tensor, plain, with_other_items
 from .snapshot import Node, Snapshot
 
 SHOWN = 8
@@ -112,13 +112,19 @@ class Details:
             for place in sorted(columns)
         }
 
-    def _is_same_column(self, old: Any, new: Any) -> bool:
-        if old is None or new is None or old[1] is None or old[0] != new[0]:
-            return False
-        if kind_of(type(old[1])) == kind_of(type(new[1])) == "array":
-            is_one = old[1].__array_interface__ == new[1].__array_interface__
-            return is_one or have_same_items(old[1], new[1])
-        return old[1] is new[1] or bool(type(old[1]) is type(new[1]) and old[1].equals(new[1]))
+    def _changed_columns(self, old: dict[Any, Any], new: dict[Any, Any]) -> list[Any]:
+        changed, arrays = old.keys() ^ new.keys(), {}
+        for key in old.keys() & new.keys():
+            (dtype, was), (dtype_now, now) = old[key], new[key]
+            if was is None or dtype != dtype_now:
+                changed.add(key)
+            elif kind_of(type(was)) == kind_of(type(now)) == "array":
+                if was.__array_interface__ != now.__array_interface__:
+                    arrays[key] = was, now
+            elif not (was is now or (type(was) is type(now) and was.equals(now))):
+                changed.add(key)
+        changed |= with_other_items(arrays)
+        return [key[0] for key in {**old, **new} if key in changed]
 
     def _of_table(self, table: Any) -> str | None:
         was, now = self._old(self._old(table)["_mgr"]), as_library_object(table)._mgr
@@ -129,12 +135,9 @@ class Details:
             self._columns_of(was["blocks"], names, True),
             self._columns_of(now.blocks, now.axes[0], False),
         )
-        changed = (
-            key[0] for key in {**old, **new} if not self._is_same_column(old.get(key), new.get(key))
-        )
         is_same_index = index is now.axes[1] or index.identical(now.axes[1])
         parts = [
-            _listed("column", changed),
+            _listed("column", self._changed_columns(old, new)),
             "index" if id(index) in self._touched or not is_same_index else None,
         ]
         return " and ".join(filter(None, parts)) or None

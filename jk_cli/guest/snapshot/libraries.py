@@ -18,6 +18,7 @@ from .facets import SECONDS_PER_BYTE, SECONDS_PER_ITEM, Facet, is_same
 
 # Reading more of a mapped file than this would fill the kernel's memory with it.
 _MAPPED_BYTES = 16 << 20
+_ROWS_AT_ONCE = 1 << 15
 _SIZED = (id(str), id(bytes), id(bytearray))
 
 
@@ -35,8 +36,9 @@ def _contents(array: Any, by_columns: bool) -> Iterator[Any]:
     for piece in pieces(array.T if by_columns else array):
         if piece.dtype.kind == "T":  # Its bytes only point to the text.
             yield repr(piece.tolist()).encode()
-        else:
-            yield piece.tobytes()
+        else:  # Of scattered items, a copy is made many times quicker than bytes are.
+            is_scattered = not (piece.flags.c_contiguous or piece.dtype.hasobject)
+            yield (piece.copy() if is_scattered else piece).tobytes()
 
 
 def _by_columns(array: Any) -> bool:
@@ -50,6 +52,20 @@ def have_same_items(old: Any, new: Any) -> bool:
     if all(map(bytes.__eq__, _contents(old, order), _contents(new, order))):
         return True
     return old.dtype.kind == "O" and all(map(is_same, old.flat, new.flat))
+
+
+def with_other_items(pairs: dict[Any, tuple[Any, Any]]) -> set[Any]:
+    """The keys of those that differ, among pairs of columns that are all of one length.
+
+    All are compared over some rows at a time, since a row's items may lie side by side.
+    """
+    found: set[Any] = set()
+    for start in range(0, max((len(old) for old, _ in pairs.values()), default=0), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        for key, (old, new) in pairs.items():
+            if key not in found and not have_same_items(old[rows], new[rows]):
+                found.add(key)
+    return found
 
 
 def _checksum(array: Any) -> int:

@@ -11,7 +11,7 @@ from typing import Any, Mapping
 
 from ..inspect.kinds import SCALARS, TABLES, kind_of, library_class
 from ..inspect.static import ABSENT, is_a
-from ..reach import is_own_function
+from ..reach import is_own_class, is_own_function
 from ..run.own_modules import is_own_module
 
 _FUNCTIONS = frozenset(
@@ -79,8 +79,7 @@ def _is_a_look(call: ast.Call, namespace: Mapping[str, Any]) -> bool:
     if any(keyword.arg in (*_WRITING_KEYWORDS, "key") for keyword in call.keywords):
         return False
     if isinstance(call.func, ast.Name):
-        name = call.func.id
-        return name in _LOOKING_FUNCTIONS and not is_own_function(namespace.get(name))
+        return call.func.id in _LOOKING_FUNCTIONS
     if not isinstance(call.func, ast.Attribute):
         return False
     name, owner = call.func.attr, call.func.value
@@ -91,6 +90,10 @@ def _is_a_look(call: ast.Call, namespace: Mapping[str, Any]) -> bool:
     if name in _METHODS and len(call.args) > 1:
         return False
     return name in _LOOKING_METHODS or bool(_LOOKING_PATTERN.fullmatch(name))
+
+
+def _is_own(value: Any) -> bool:
+    return is_own_module(value) or is_own_function(value) or is_own_class(type(value))
 
 
 def words_of_a_look(code: str, namespace: Mapping[str, Any]) -> set[str] | None:
@@ -113,7 +116,7 @@ def words_of_a_look(code: str, namespace: Mapping[str, Any]) -> set[str] | None:
         if isinstance(node, (ast.LShift, ast.RShift, ast.Await)):
             return None
     words = {node.id for node in nodes if isinstance(node, ast.Name)}
-    if any(is_own_module(namespace.get(word)) for word in words):
+    if any(_is_own(namespace.get(word)) for word in words):
         return None
     return words | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 

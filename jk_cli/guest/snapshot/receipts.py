@@ -62,7 +62,7 @@ class Receipt:
         self.changed: set[int] = set()
         # The changed objects, and those that hold them.
         self.touched: set[int] = set()
-        self.look: set[str] | None = None
+        self.only_looks = False
         self.changed_in_place: list[str] = []
         self.rebound: list[str] = []
         self._weighed: set[int] = set()
@@ -76,7 +76,7 @@ class Receipt:
         variables = variables_of(self.shell)
         self._identities = {name: identify(value) for name, value in variables.items()}
         reach = Reach(self.shell, code, self.budget.seconds / 4, borrowed)
-        self.look = words_of_a_look(code, self.shell.user_ns)
+        self.only_looks = words_of_a_look(code, self.shell.user_ns) is not None
         self.budget.restart()
         self.before.written = _written_attributes(code, reach)
         self.unchecked |= written_settings(code, self.shell.user_ns)
@@ -182,9 +182,9 @@ class Receipt:
     def _changes(self, identities: dict[str, Any]) -> list[Facts]:
         variables = variables_of(self.shell)
         self.changed = self.before.changed(self.before.nodes.keys() - self._weighed)
-        if self.look is not None:
+        if self.only_looks:
             roots = map(id, self.roots.values())
-            self.changed = self.before.beyond_looking(self.changed, roots, self.look)
+            self.changed = self.before.beyond_looking(self.changed, roots)
         self.touched = touched = self.before.above(self.before.with_rows(self.changed))
         self.changed_in_place = [name for name, value in self.roots.items() if id(value) in touched]
         buffers = [

@@ -42,7 +42,7 @@ from .libraries import Generator, Tensor, is_a_loan, payload
 
 # So that one huge variable does not use up the budget of the small ones.
 FIRST_ROUND_OBJECTS = 2000
-_SECONDS_PER_OBJECT = 2e-6
+_SECONDS_PER_OBJECT = 4e-6
 _BYTES_PER_OBJECT = 100
 _SAMPLE = 2000
 _HOLDING = (Role.RESOURCE, Role.LOAN)
@@ -216,13 +216,14 @@ class Snapshot:
         # Caches go last, so that what they share with the real state counts as real.
         pending: list[Any] = [root]
         caches: list[Any] = []
+        passed_over: set[int] = set()
         is_cache, wanted = False, {f"_{name}" for name in self.written} | self.written
         while pending or caches:
             if not pending:
                 pending, caches, is_cache = caches, [], True
             obj = pending.pop()
             key, cls = id(obj), type(obj)
-            if key in nodes and (is_cache or not nodes[key].is_cache):
+            if key in passed_over or (key in nodes and (is_cache or not nodes[key].is_cache)):
                 continue
             if cls is dict and "__builtins__" in obj:  # A namespace, as from `globals()`.
                 continue
@@ -243,6 +244,7 @@ class Snapshot:
                 if role is not Role.FIXED and (role in _HOLDING or not is_cache):
                     self.unsaved[key] = role
                 if role is not Role.OPAQUE:
+                    passed_over.add(key)
                     continue
             node = Node(obj, is_cache)
             children: list[Any] = []
@@ -310,18 +312,19 @@ class Snapshot:
                 pending += node.links if node else ()
         return found
 
-    def beyond_looking(self, changed: set[int], roots: Iterable[int], words: set[str]) -> set[int]:
+    def beyond_looking(self, changed: set[int], roots: Iterable[int]) -> set[int]:
         """Those changes that drawing or printing a library's object cannot account for."""
-        for node in map(self.nodes.get, self.has_own_code if changed else ()):
-            members = (node.state_of(ClassAttributes) if node else None) or {}
-            if any(is_a(members.get(word), (types.FunctionType, property)) for word in words):
-                return changed
+        own_code = filter(None, map(self.nodes.get, self.has_own_code))
+        if any(type(node.obj) is types.FunctionType for node in own_code):
+            return changed
         seen = self.in_plain_sight(roots) if changed else set()
         data = (Generator, RandomState, Tensor)
         return {
             key
             for key in changed
-            if key in seen or any(isinstance(facet, data) for facet, _ in self.nodes[key].states)
+            if key in seen
+            or type(self.nodes[key].obj) is defaultdict
+            or any(isinstance(facet, data) for facet, _ in self.nodes[key].states)
         }
 
     def above(self, keys: Iterable[int]) -> set[int]:

@@ -20,7 +20,7 @@ from .libraries import resized_by, unshare_lazy_copies
 from .marks import facts_about
 from .purity import words_of_a_look, written_attributes
 from .receipts import Receipt
-from .snapshot import Snapshot, without_collections
+from .snapshot import Node, Snapshot, without_collections
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -45,7 +45,13 @@ def _names(names: Any) -> str:
 
 def _at_risk(receipt: Receipt) -> set[str]:
     """What the code may have changed with no copy kept."""
-    return receipt.too_large if receipt.look is None else set()
+    return set() if receipt.only_looks else receipt.too_large
+
+
+def _is_written_back(node: Node, receipt: Receipt) -> bool:
+    """Not a cache, nor a large array that the run has left alone."""
+    is_kept = all(facet.slim(state) is state for facet, state in node.states)
+    return not node.is_cache and (is_kept or id(node.obj) in receipt.changed)
 
 
 class Step:
@@ -128,7 +134,9 @@ class Step:
             # With what the run took out of it, which undo also writes to.
             behind = receipt.before.behind([id(root)]) & receipt.before.nodes.keys()
             nodes = (receipt.before.nodes[key] for key in behind)
-            self._watched.setdefault(name, []).extend(n.obj for n in nodes if not n.is_cache)
+            self._watched.setdefault(name, []).extend(
+                node.obj for node in nodes if node.obj is root or _is_written_back(node, receipt)
+            )
         self._unwatched = set(after.add_all(self._watched, False))
         for key in receipt.changed & after.nodes.keys():
             (first, items), *others = receipt.before.nodes[key].states
@@ -184,10 +192,10 @@ class Step:
             return False
         return any(node.is_a_librarys() for node in after.nodes.values()) and not after.changed()
 
-    def follow_a_look(self, words: set[str]) -> None:
+    def follow_a_look(self) -> None:
         """Take the way that a drawing or a summary has left things for the way the run did."""
         changed, roots = self._after.changed(), map(id, self.current_values().values())
-        if changed and not self._after.beyond_looking(changed, roots, words):
+        if changed and not self._after.beyond_looking(changed, roots):
             after = Snapshot(Budget(5 * CHECK_SECONDS, None), self._modules)
             after.written = self._after.written
             if not after.add_all(self._watched, False):
@@ -246,9 +254,9 @@ class History:
         self.steps: list[Step] = []
         self._cell_ended = 0.0
         self._bound: dict[str, int] = {}
-        # As the latest code began: the references to each step's objects, and what it looks at.
+        # As the latest code began: the references to each step's objects, and those it looks at.
         self._references: dict[str, list[int]] = {}
-        self._look: tuple[set[str], list[Step]] = (set(), [])
+        self._looked_at: list[Step] = []
 
     def record(self, run: Run, receipt: Receipt) -> None:
         """Close the receipt, and keep what it takes to undo the run."""
@@ -346,7 +354,7 @@ class History:
             for step in (step for step in self.steps if step.holds(array)):
                 step.expire()
         words = words_of_a_look(code, namespace)
-        self._look = (words or set(), [])
+        self._looked_at = []
         seen: set[str] = set()
         for step in reversed(self.steps):
             step.note_written(written)
@@ -354,15 +362,15 @@ class History:
             is_drawn = not _DRAWS_THE_CURRENT_FIGURE.isdisjoint(words or ())
             # An earlier run meets these variables only once the later one has been undone.
             if (is_named or is_drawn) and not step.names <= seen and step.can_follow_a_look():
-                self._look[1].append(step)
+                self._looked_at.append(step)
             seen |= step.names
         self._references = {s.id: list(map(sys.getrefcount, s.objects)) for s in self.steps}
 
     def _follow_the_look(self) -> None:
-        (words, steps), self._look = self._look, (set(), [])
+        steps, self._looked_at = self._looked_at, []
         with without_collections():
             for step in steps:
-                step.follow_a_look(words)
+                step.follow_a_look()
 
     def after_users_cell(self) -> None:
         """What the user deletes or replaces must not live on in our hands."""
