@@ -100,8 +100,9 @@ def profiles():
             sampled, result = rounds_per_second(client, lambda: client.profile(4))
             lines = result.result_python["lines"]
             ours = sum(x["percent"] for x in lines if x["function"] in (first, "<genexpr>"))
+            theirs = by_py_spy(session.pid, first)
             print(
-                f"{first} beside {second}: jk {ours:.0f}%, py-spy {by_py_spy(session.pid, first):.0f}%; "
+                f"{first} beside {second}: jk {ours:.0f}%, py-spy {theirs:.0f}%; "
                 f"the cell ran at {100 * sampled / alone:.0f}% of its speed",
                 *result.warnings,
             )

@@ -208,6 +208,7 @@ class Service:
         elif OPERATIONS[request["op"]].runs_when_paused and not self.session.current_run:
             while time.monotonic() < give_up and not begun.is_set():
                 main_thread.call_soon(serve)
+                self.session.wake_debugger()
                 begun.wait(0.02)
             refusal = None if heard.is_set() else _CANNOT_REACH
         with self._lock:

@@ -109,6 +109,9 @@ class Session:
     def paused(self) -> stacks.Paused | None:
         return stacks.paused_in_pdb() if self.users_work else None
 
+    def wake_debugger(self) -> None:
+        """Have it take a step of Python, if it waits where it takes none."""
+
     def running_steps(self) -> list[stacks.Step]:
         is_a_read = threading.current_thread() is self.main_thread
         return [] if is_a_read or not self.is_busy else stacks.running_steps(stacks.main_frames())

@@ -139,6 +139,10 @@ class KernelSession(Session):
         # During a top-level `await`, the signal is noticed only once the event loop wakes.
         self.kernel.io_loop.add_callback(lambda: None)
 
+    def wake_debugger(self) -> None:
+        if hasattr(self.kernel, "interrupt_eventloop"):  # Spyder's waits in the GUI's loop.
+            self.kernel.interrupt_eventloop()
+
     def paused(self) -> stacks.Paused | None:
         if not getattr(getattr(self.kernel, "debugger", None), "stopped_threads", None):
             return super().paused()
