@@ -35,6 +35,7 @@ def test_examples(one_session, page):
             need_program(program)
     one_session.run("import pandas as pd; df = pd.DataFrame({'a': [1, None]})")
     one_session.jk("share", "--no-copy")
+    one_session.run("def average(table): return table['b'].mean()\naverage(df)", status="error")
     shutil.copy(one_session.file, "kernel.json")
     Path("step.py").write_text('print(df["a"].sum(), "Zürich")\n', "utf-8")
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -42,7 +43,9 @@ def test_examples(one_session, page):
     path = f"{os.path.dirname(JK)}:{os.environ['PATH']}"
     for kind, code in examples(page):
         command = ["bash", "-ec", code] if kind == "sh" else [sys.executable, "-c", code]
-        subprocess.run(command, env=process_environment(PATH=path, PORT=port), check=True)
+        environment = process_environment(PATH=path, PORT=port)
+        done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True)
+        assert done.returncode == 0 and "Warning" not in done.stderr, (code, done.stderr)
 
 
 def test_the_cli_reference_is_current():

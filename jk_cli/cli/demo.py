@@ -18,18 +18,26 @@ _METHODS: dict[str, Callable[..., Result]] = {
     "eval": Client.eval_expression,
     "try": Client.try_code,
     "get": Client.get_variable,
+    "undo": lambda client, _, **options: client.undo(**options),
 }
-# Each step: its name, the command, its argument, and the value expected.
+# Each step: its name, the command, its argument, and the value or the error expected.
 Step = tuple[str, str, str, object]
 _HARMLESS: list[Step] = [
     ("stdout_and_result", "eval", 'print("hello from jk") or 6 * 7', 42),
     ("exact_value", "eval", '{"mean": 0.1 + 0.2, "ids": {3}}', {"mean": 0.1 + 0.2, "ids": {3}}),
     ("trial", "try", "scratch = [1, 2, 3]; sum(scratch)", 6),
 ]
+_TABLE = 'table = {"north": [2.5, 3.1, 2.9], "south": [4.0, None, 4.4]}'
+_SHOW = 'for site, row in table.items(): print(f"{site:6}", *(f"{x!s:>5}" for x in row))'
+_MEAN = 'sum(table["south"]) / len(table["south"])'
 _STATEFUL: list[Step] = [
-    ("state_write", "exec", "readings = [2.5, 3.1, -999.0, 2.9]", None),
-    ("trial_on_state", "try", "readings.remove(-999.0); len(readings)", 3),
-    ("state_read", "get", "readings", [2.5, 3.1, -999.0, 2.9]),
+    ("state_write", "exec", _TABLE, None),
+    ("table", "exec", _SHOW, None),
+    ("error", "eval", _MEAN, "TypeError"),
+    ("trial_on_state", "try", f'table["south"].remove(None); {_MEAN}', 4.2),
+    ("mistake", "exec", 'table["south"].clear()', None),
+    ("undo", "undo", "", ["table"]),
+    ("state_read", "get", 'table["south"]', [4.0, None, 4.4]),
 ]
 
 
@@ -38,9 +46,11 @@ def _tour(args: Namespace, client: Client, steps: list[Step]) -> int:
     sink = None if args.json else output.write
     for name, command, argument, expected in steps:
         if sink:
-            sink("stdout", f"$ jk {command} {shlex.quote(argument)}\n")
+            sink("stdout", f"$ {shlex.join(filter(None, ['jk', command, argument]))}\n")
         result = _METHODS[command](client, argument, timeout=args.timeout, on_output=sink)
-        passed = result.ok and result.result_python == expected
+        value = result.result_python
+        value = value["restored"] if command == "undo" and result.ok else value
+        passed = (value if result.ok else result.ename or result.status) == expected
         checks.append({"name": name, "ok": passed, "response": result.to_dict()})
     failed = [str(check["name"]) for check in checks if not check["ok"]]
     document = {"status": "error" if failed else "ok", "ok": not failed, "checks": checks}

@@ -161,7 +161,7 @@ GROUPS: dict[str, dict[str, Command]] = {
         "try": Command(
             "session",
             "run code on a copy of memory; files, databases and the network are NOT protected",
-            'jk try "clean(df, inplace=True); df.shape"',
+            'jk try "df = clean(df); df.shape"',
             *CODE,
             *FRAME,
         ),
