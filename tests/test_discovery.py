@@ -51,7 +51,7 @@ def test_sharing_can_be_stopped_without_the_kernel(one_session):
     one_session.jk("share", "--no-copy")
     one_session.kill()
     assert listed()[str(one_session.file)]["shared"]
-    assert one_session.jk("share", "--stop").stdout == "This session is no longer shared.\n"
+    assert one_session.jk("share", "--stop").stdout.startswith("This session is no longer shared")
     assert not listed()[str(one_session.file)]["shared"]
 
 

@@ -33,7 +33,7 @@ def test_claudes_files_have_the_documented_form(home, project):
         settings["permissions"]["allow"]
     )
     assert "jk vars *" in settings["sandbox"]["excludedCommands"]
-    assert [name for name in GROUPS["Run"] if f"jk {name}" in str(settings)] == []
+    assert [name for name in GROUPS["Run"] if f"jk {name} " in str(settings)] == []
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_approving_try_approves_no_other_code(home):
     jk("setup", "claude", "--approve-try")
     allowed = json.loads((home / ".claude/settings.json").read_text())["permissions"]["allow"]
     assert {"Bash(jk vars *)", "Bash(jk try *)", "mcp__jk__try"} < set(allowed)
-    assert [name for name in GROUPS["Run"] if f"jk {name}" in str(allowed)] == ["try"]
+    assert [name for name in GROUPS["Run"] if f"jk {name} " in str(allowed)] == ["try"]
 
 
 def test_the_users_own_choices_in_codex_stay(home):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+from contextlib import nullcontext
 from pathlib import PurePath
 from typing import Any
 
@@ -123,12 +124,14 @@ def _replace(editor: Any, start: int, removed: int, new: str) -> None:
     cursor = QTextCursor(editor.document())
     cursor.setPosition(start)
     cursor.setPosition(start + removed, QTextCursor.KeepAnchor)
-    # It starts and ends with a removal, or Qt would join it to the user's typing for undo.
-    cursor.beginEditBlock()
-    cursor.removeSelectedText()
-    cursor.insertText(new + " ")
-    cursor.deletePreviousChar()
-    cursor.endEditBlock()
+    # It must not join the user's typing in one step of undo. Spyder 6.2 has a stack of its own.
+    # Before that it is Qt's, which joins insertions, so this starts and ends with a removal.
+    with getattr(editor, "single_edit_block", nullcontext)():
+        cursor.beginEditBlock()
+        cursor.removeSelectedText()
+        cursor.insertText(new + " ")
+        cursor.deletePreviousChar()
+        cursor.endEditBlock()
     users.setPosition(anchor)
     users.setPosition(position, QTextCursor.KeepAnchor)
     editor.setTextCursor(users)

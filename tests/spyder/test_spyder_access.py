@@ -50,6 +50,7 @@ def test_the_user_chooses_the_access_and_approves_each_change(spyder, home, them
     assert ("access is `ask`" in agent.prompt, spyder.status()) == (True, "Shared: ask first")
     assert agent.run("try", "len(rows)") == "3\n"
 
+    spyder.focus("shell()._control")
     process = held(spyder, agent, "exec", "for row in [4]:\n    rows.append(row)")
     assert spyder.ask("bar.code.toPlainText()") == "for row in [4]:\n    rows.append(row)"
     assert spyder.status() == "Agent waiting for you"
