@@ -1,5 +1,6 @@
 """The cases where cost could grow: much data, much output, a busy kernel."""
 
+import os
 import subprocess
 import sys
 import time
@@ -45,8 +46,10 @@ def trials():
         "import numpy as np, pandas as pd; df = pd.DataFrame(np.random.rand(12_500_000, 10))"
     )
     timed("`jk try` with 1 GB loaded, by fork", jk("large", "try", "df.shape"))
-    client.execute("small = df.head(100_000); import sys; sys.modules['duckdb'] = sys")
+    client.execute("small = df.head(100_000)")
+    os.environ["JK_TRY_ISOLATION"] = "copies"
     timed("`jk try` on copies, an 8 MB table", jk("large", "try", "small.shape"), 4)
+    del os.environ["JK_TRY_ISOLATION"]
 
 
 def busy_kernel():

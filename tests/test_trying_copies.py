@@ -32,13 +32,13 @@ objects = np.array([[1, "a"], [None, 2.5]], dtype=object); first = objects[:, 0]
 turned = np.ones_like(np.zeros((2, 3, 4)).transpose(1, 2, 0)); plane = turned[1]
 days = np.arange(3).astype("M8[D]"); later = days[1:]
 raw = bytearray(2); over_raw = np.frombuffer(raw, "u1"); fixed = np.frombuffer(b"ab", "u1")
-records = np.rec.array([(1, 2.0)], names="p,q"); p = records.p
+records = np.rec.array([(1, 2.0)], names="p,q"); p = records.p; row = records[0]
 matrix, scalar, empty = np.matrix([[1, 2]]), np.array(3), np.zeros((0, 3))
 """
 ARRAYS_IN_USE = """
 part.iloc[0, 0] = 9; column.iloc[1] = 7; print(df, part, column)
 base[0, 0] = 5; print(wrapper, windows, windows.flags.writeable)
-first[0] = 4; plane += 1; later[0] = 9; over_raw[0] = 3; p += 1
+first[0] = 4; plane += 1; later[0] = 9; over_raw[0] = 3; p += 1; row.q = 8
 print(objects, turned.sum(), turned.strides, plane.base is turned, days, raw, records)
 print(fixed, fixed.flags.writeable, matrix * matrix.T, repr(scalar), empty.shape)
 """
@@ -195,3 +195,85 @@ def test_the_spare_ends_when_idle_and_with_its_kernel(one_session):
     (spare,) = kernel.children()
     kernel.kill()
     eventually(lambda: not spare.is_running() or spare.status() == "zombie")
+
+
+STATE = """
+import abc, argparse, csv, decimal, logging, math, weakref
+import matplotlib as mpl, numpy as np
+gaps = [np.nan, math.nan, float("nan")]; gap = gaps[2]
+context = decimal.getcontext(); csv.register_dialect("bars", delimiter="|")
+logging.addLevelName(25, "NOTE")
+mpl.colormaps.register(mpl.colors.ListedColormap(["r", "b"], name="mine"))
+mpl.colors.get_named_colors_mapping()["b"] = "#123456"
+class Number(abc.ABC): pass
+Number.register(int)
+class Node: pass
+node = Node(); weak = weakref.ref(node); by_name = weakref.WeakValueDictionary(a=node)
+parser = argparse.ArgumentParser()
+"""
+STATE_IN_USE = """
+print([gaps.index(x) for x in (np.nan, math.nan, gap)], parser.parse_args([]))
+context.prec = 3; print(decimal.Decimal(1) / 3, list(csv.reader(["a|b"], "bars")))
+print(logging.getLevelName(25), mpl.colormaps["mine"].N, mpl.colors.to_hex("b"))
+print(isinstance(1, Number), weak() is None, len(by_name))
+"""
+
+
+def test_identities_and_registrations_come_along(session, client):
+    session.run(STATE)
+    assert_answers_as_exec(client, STATE_IN_USE)
+
+
+UNFAITHFUL = """
+import ctypes, io, logging, pickle, weakref, pandas as pd
+class Base: pass
+class Derived(Base): pass
+node = Derived(); labels = {id(node): "a"}; blob = pickle.dumps(node)
+class Key:
+    def __init__(self, name): self.code = hash(name)
+    def __hash__(self): return self.code
+keyed = {Key("a"): 1}
+raw = bytearray(4); number = ctypes.c_int.from_buffer(raw)
+df = pd.DataFrame({"a": [1]}); df.note = notes = []
+text = io.StringIO(); logging.getLogger("kept").addHandler(logging.StreamHandler(text))
+closer = weakref.finalize(node, int, "7")
+"""
+
+
+def test_what_a_copy_would_get_wrong_is_refused_by_name(session, client):
+    session.run(UNFAITHFUL)
+    for name, code in {
+        "labels": "labels.get(id(node))",
+        "keyed": "Key('a') in keyed",
+        "Base": "Base.__subclasses__()",
+        "Derived": "pickle.loads(blob)",
+        "number": "number.value = 7; raw",
+        "notes": "notes.append(1); vars(df)",
+        "df.note": "getattr(df, 'note', None)",
+        "kept": "logging.getLogger('kept').error('!'); text.getvalue()",
+        "closer": "closer()",
+    }.items():
+        with pytest.raises(InvalidRequest, match=f"`{name}`"):
+            client.try_code(code)
+    assert_answers_as_exec(client, "print(id(df) > 0, df.a.sum())")
+
+
+def test_what_may_differ_on_copies_comes_with_a_warning(session, client, home):
+    (home / "setup.py").write_text("import calendar\ncalendar.setfirstweekday(6)\n")
+    session.run("%run setup.py")
+    session.run(
+        "import mimetypes, sqlite3; sqlite3.register_adapter(complex, str)\n"
+        "mimetypes.inited = True\n"
+        "config = {'genes': {'a', 'b'}}; plain = {1, 2}\n"
+        "class Gene: pass\n"
+        "get_ipython().display_formatter.formatters['text/html'].for_type(Gene, lambda g: 'g')"
+    )
+    for code, doubt in {
+        "list(config['genes'])": "set in `config`",
+        "calendar.firstweekday()": "`calendar.setfirstweekday(6)`",
+        "sqlite3.paramstyle": "`sqlite3.register_adapter(complex, str)`",
+        "mimetypes.knownfiles": "`mimetypes.inited = True`",
+        "Gene();": "`Gene`",
+    }.items():
+        assert [doubt in warning for warning in client.try_code(code).warnings] == [True]
+    assert client.try_code("calendar.setfirstweekday(6); list(plain)").warnings == []

@@ -168,3 +168,42 @@ def test_spyders_window_is_asked_for_its_buffer_and_not_to_save(start_session, m
             assert client.try_code("%runcell -i 0 unsaved.py").result_python == 2
             assert client.try_code("%runfile unsaved.py\nn").result_python == 5
     assert session.value("n, set(asked)") == (1, {False})
+
+
+KEEPERS = """
+import dbm.dumb, logging.handlers, os, pathlib, tempfile, threading
+import pandas as pd
+os.mkdir("data"); table = dbm.dumb.open("data/table"); table["a"] = "1"
+tmp = tempfile.TemporaryDirectory(dir="data"); df = pd.DataFrame({"a": [1]})
+late, rotating = logging.getLogger("late"), logging.getLogger("rotating")
+late.addHandler(logging.FileHandler("data/late.log", delay=True))
+rotating.addHandler(logging.handlers.RotatingFileHandler("data/r.log", maxBytes=1, backupCount=1))
+import mailbox; box = mailbox.Maildir("data/box"); flat = mailbox.mbox("data/flat")
+flat.add("one"); flat.add("two"); flat.flush()
+"""
+
+
+@pytest.mark.parametrize("route", ["auto", "copies"])
+def test_an_object_does_not_write_to_a_path_that_it_keeps(
+    session, client, home, monkeypatch, route
+):
+    def files():
+        return {path: path.is_file() and path.read_bytes() for path in (home / "data").rglob("*")}
+
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    session.run(KEEPERS)
+    before = files()
+    for name, code in [
+        ("table", "table['b'] = '2'"),
+        ("box", "box.add('mail')"),
+        ("box", "t = threading.Thread(target=box.add, args=['mail']); t.start(); t.join()"),
+        ("flat", "flat.remove(0); flat.flush()"),  # It writes a draft, and then renames that.
+        ("tmp", "os.chdir(tmp.name); tmp.name = os.getcwd(); tmp.cleanup()"),
+    ]:
+        assert f"`{name}`" in refusal(client, code)
+    for log, file in (("late", "late.log"), ("rotating", "r.log")):
+        assert file in client.try_code(f"logging.getLogger({log!r}).error('!')").warnings[0]
+    assert files() == before
+    code = "df.to_csv(tmp.name + '/a'); pathlib.Path(tmp.name, 'b').write_text('!')"
+    assert client.try_code(code).ok
+    assert {path.name for path in files().keys() - before.keys()} == {"a", "b"}

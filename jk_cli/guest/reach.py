@@ -20,11 +20,11 @@ from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType, TracebackType
 from typing import Any, Callable, Iterable, Iterator
 
+from .inspect.kinds import SCALARS
+from .inspect.static import module_of, mro, name_of, namespace_of
 from .inspect.summaries import variables_of
 from .run.own_modules import edited_modules, is_own_file, is_own_module, names_in
 
-# Types go by their ids, since even hashing a class can run the code of its metaclass.
-_ATOMS = frozenset(map(id, (type(None), bool, int, float, complex, str, bytes)))
 _SEE_ALL = {"globals", "eval", "exec", "get_ipython", "runfile", "runcell"}
 # These see the session's variables only from the top level of a cell.
 _SEE_OWN_SCOPE = {"locals", "vars"}
@@ -42,25 +42,16 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _BATCH = 20_000
 
 
-def class_attribute(cls: type, name: str) -> Any:
-    """`__mro__`, `__dict__` and the like, whatever the metaclass makes of them."""
-    if vars(type)["__mro__"].__get__(cls) is None:
-        type.__getattribute__(cls, "__mro__")  # A class written in C is completed on first use.
-    return vars(type)[name].__get__(cls)
-
-
-def module_of(cls: type) -> str:
-    try:
-        module = class_attribute(cls, "__module__")
-    except AttributeError:
-        return ""
-    return module if type(module) is str else ""
+def _completed(cls: type) -> type:
+    """A class written in C may have neither bases nor members until it is first used."""
+    if not mro(cls):
+        type.__getattribute__(cls, "__mro__")
+    return cls
 
 
 def lineage(cls: type) -> list[tuple[str, str]]:
     """The module and name of a class and of each of its bases."""
-    bases = class_attribute(cls, "__mro__")
-    return [(module_of(base), class_attribute(base, "__name__")) for base in bases]
+    return [(module_of(base), name_of(base)) for base in mro(_completed(cls))]
 
 
 def belongs_to_the_kernel(cls: type) -> bool:
@@ -72,14 +63,15 @@ def is_own_class(cls: type) -> bool:
     module = module_of(cls)
     if module in sys.modules:
         return module == "__main__" or is_own_module(sys.modules[module])
-    return any(map(is_own_function, class_attribute(cls, "__dict__").values()))
+    return any(map(is_own_function, namespace_of(_completed(cls)).values()))
 
 
 def is_own_function(value: object) -> bool:
-    if type(value) is not FunctionType:
-        return False
-    # Libraries generate functions too, under file names such as `<string>`.
-    names = value.__globals__
+    return type(value) is FunctionType and is_own_namespace(value.__globals__)
+
+
+def is_own_namespace(names: dict[str, Any]) -> bool:
+    """A file name would not tell: libraries generate code too, under names such as `<string>`."""
     return names.get("__name__") == "__main__" or is_own_file(names.get("__file__"))
 
 
@@ -271,6 +263,9 @@ class Reach:
         """The variable through which an object was first found, such as `df` or `config.db`."""
         return self._variable_by_id.get(id(value))
 
+    def has_found(self, identity: int) -> bool:
+        return identity in self._variable_by_id
+
     def groups(self) -> Iterator[tuple[type, list[Any]]]:
         """Every object found, by type. Numbers, strings and bytes are left out."""
         return ((type(group[0]), group) for group in self._by_type.values())
@@ -371,11 +366,11 @@ class Reach:
                 return
             batch, plain = waiting[-_BATCH:], []
             del waiting[-_BATCH:]
-            if _ATOMS.issuperset(map(id, map(type, batch))):
+            if SCALARS.issuperset(map(id, map(type, batch))):
                 continue
             for value in batch:
                 kind = id(type(value))
-                if kind in _ATOMS or id(value) in seen:
+                if kind in SCALARS or id(value) in seen:
                     continue
                 if kind not in self._followers:
                     self._followers[kind] = self._follower_for(type(value))
@@ -420,10 +415,10 @@ class Reach:
         return ()
 
     def _follow_class(self, cls: type) -> Iterable[Any]:
-        members = list(class_attribute(cls, "__dict__").values())
+        members = list(namespace_of(_completed(cls)).values())
         if not is_own_class(cls):  # The user may have added a method.
             members = list(filter(is_own_function, members))
-        return [*members, *class_attribute(cls, "__bases__")]
+        return [*members, *mro(cls)]
 
     def _follow_function(self, function: FunctionType) -> Iterable[Any]:
         held = [function.__closure__, *gc.get_referents(function.__dict__)]

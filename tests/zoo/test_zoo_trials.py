@@ -70,3 +70,18 @@ def test_nine_trials_in_ten_must_be_answered(route):
     refusable = [case for case in cases if route in case.refusable]
     assert all(case.naming for case in refusable)
     assert len(refusable) <= len(cases) / 10
+
+
+def test_copies_keep_a_librarys_registry_and_precision_or_refuse(start_session, monkeypatch):
+    monkeypatch.setenv("JK_TRY_ISOLATION", "copies")
+    session = start_session("ipykernel7-zoo")
+    session.run(
+        "import mpmath, pint; from astropy.table import Table\n"
+        "units = pint.UnitRegistry(); length = 3 * units.m; mpmath.mp.dps = 20\n"
+        "table = Table({'a': [1, 2]}); column = table['a']"
+    )
+    with session.connect() as client:
+        code = "(length + 50 * units.cm).magnitude, str(mpmath.mpf(1) / 3)"
+        assert client.try_code(code, timeout=120).result_python == (3.5, "0." + "3" * 20)
+        with pytest.raises(InvalidRequest, match="`column` and `table`"):
+            client.try_code("column[0] = 9; table['a'].sum()", timeout=120)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import importlib
 import mmap
+import operator
 import os
 import sys
 from typing import IO, Any, Tuple
@@ -45,6 +46,11 @@ def _bounds(array: Any) -> tuple[int, int]:
 
 def _memory(address: int, size: int) -> memoryview:
     return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+
+
+def reduce_row(row: Any) -> Any:
+    """One element of a structured array is a view of it."""
+    return NotImplemented if row.base is None else (operator.getitem, (row[...], ()))
 
 
 class Blocks:
@@ -90,6 +96,8 @@ class Blocks:
                 self._mapped[id(names["_mmap"])] = str(names["filename"]), start, names["mode"]
             base = ndarray.base.__get__(array)
             if type(base).__name__ == "DummyArray":  # From `as_strided`.
+                base = base.base
+            if isinstance(base, sys.modules["numpy"].void):
                 base = base.base
             if type(base) is memoryview:
                 base = base.obj

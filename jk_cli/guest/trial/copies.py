@@ -18,13 +18,14 @@ from types import ModuleType
 from typing import IO, Any, Callable, Iterator
 
 from ..inspect.figures import open_figures
-from ..reach import Reach, class_attribute, is_own_class, is_own_function
+from ..inspect.static import namespace_of
+from ..reach import Reach, is_own_class, is_own_function
 from ..run.own_modules import edited_modules, is_own_module, names_in, own_modules
 from ..run.processes import kill_tree, spawn
 from ..run.runs import Run
 from ..session import working_folder
 from ..snapshot.budget import free_memory
-from . import child, obstacles, plots, spyder
+from . import child, fidelity, obstacles, plots, spyder
 from .arrays import Unfaithful
 from .definitions import can_be_imported
 from .interpreter import SHELLS_OWN, Job, Surroundings
@@ -186,11 +187,13 @@ def start(shell: Any, run: Run, code: str, reach: Reach) -> Interpreter:
     parcel = Parcel(shell, reach.words, check)
     try:
         with run.interruptible():
+            # These come first: copying gives objects a `__dict__` that the search has not seen.
+            fidelity.check_numbers(shell, reach)
+            job = _job(shell, code, reach, bool(figures and not draws))
             for name, value in _contents(shell, reach):
-                parcel.add(name, value)
+                parcel.add(name, (name, *value))
             parcel.add("the open figures", figures if draws else {})
             parcel.seal()
-            job = _job(shell, code, reach, bool(figures and not draws))
     except NotCopied as error:
         raise obstacles.refusal(f"Here `try` works on copies, and cannot copy {error}") from None
 
@@ -208,6 +211,8 @@ def _contents(shell: Any, reach: Reach) -> Iterator[tuple[str, tuple[Any, str, l
     hidden = shell.user_ns_hidden
     for name in sorted(reach.names - SHELLS_OWN, key=lambda name: (name in hidden, name)):
         yield name, (shell.user_module, name, [shell.user_ns[name]])
+        for attribute in fidelity.own_attributes(shell.user_ns[name], reach.words):
+            yield f"{name}.{attribute}", (shell.user_ns[name], attribute, [])
     for label, value in reach.borrowed.items():
         yield label, (shell.user_module, label, [value])
     for module, used in reach.modules.items():
@@ -228,7 +233,7 @@ def _contents(shell: Any, reach: Reach) -> Iterator[tuple[str, tuple[Any, str, l
         for cls in classes if issubclass(kind, type) else ():
             if is_own_class(cls) or not can_be_imported(cls):
                 continue
-            for name, value in class_attribute(cls, "__dict__").items():
+            for name, value in namespace_of(cls).items():
                 if is_own_function(value) or (name in reach.words and name[0] != "_"):
                     yield f"{cls.__name__}.{name}", (cls, name, [value][: is_own_function(value)])
 
@@ -266,6 +271,7 @@ def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool) -> Job:
         in_a_loop=child.runs_in_a_loop(),
         origins=_origins(),
         variables=[name for name in shell.user_ns if type(name) is str and name not in SHELLS_OWN],
+        reached=reach.names - SHELLS_OWN,
         hidden=[n for n, v in shell.user_ns_hidden.items() if shell.user_ns.get(n) is v],
         own_modules={name: _outline(module) for name, module in own_modules(shell).items()},
         edited_modules=list(edited_modules(shell)),
@@ -282,5 +288,7 @@ def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool) -> Job:
             if len(entry) > 1 and not (entry[1] and os.path.exists(name))
         },
         leaves_figures=leaves_figures,
+        doubts=fidelity.doubts(shell, reach, code),
+        links=fidelity.links(shell, reach),
         borrowed=list(reach.borrowed),
     )

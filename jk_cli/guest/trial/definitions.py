@@ -12,7 +12,8 @@ import sys
 from types import CellType, CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any, Callable, Iterator
 
-from ..reach import class_attribute, is_own_class, is_own_function, module_of
+from ..inspect.static import module_of, mro, name_of, namespace_of
+from ..reach import is_own_class, is_own_function
 from ..run.own_modules import is_own_module, names_in
 from .arrays import Call, Unfaithful, itself
 
@@ -42,6 +43,11 @@ _CONTAINERS: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], Any]]] 
 }
 # Their classes add behaviour, and keep nothing outside of plain attributes.
 _MIXINS = ("abc", "collections.abc", "typing", "enum", "contextlib", "types")
+
+
+def _fact(cls: type, name: str) -> Any:
+    """`__bases__` and the like, whatever the metaclass makes of them."""
+    return vars(type)[name].__get__(cls)
 
 
 def can_be_imported(value: Any) -> bool:
@@ -119,18 +125,20 @@ class Definitions:
         return _new_cache, (size, typed), (vars(function), calls), None, None, _fill_cache
 
     def cls(self, cls: type) -> Any:
-        members = dict(class_attribute(cls, "__dict__"))
+        members = dict(namespace_of(cls))
         seed = {name: members[name] for name in _NEEDED_AT_BIRTH if name in members}
-        seed["__qualname__"] = class_attribute(cls, "__qualname__")
-        name, bases = class_attribute(cls, "__name__"), class_attribute(cls, "__bases__")
-        if not class_attribute(cls, "__flags__") & 1 << 9:  # It is written in C.
+        seed["__qualname__"] = _fact(cls, "__qualname__")
+        name, bases = name_of(cls), _fact(cls, "__bases__")
+        if not _fact(cls, "__flags__") & 1 << 9:  # It is written in C.
             return NotImplemented
+        if "__subclasses__" in self._words and type.__subclasses__(cls):
+            raise Unfaithful("the list of a class's subclasses cannot be copied")
         for member, value in list(members.items()):
             if member in _MADE_WITH_A_CLASS or type(value) is MemberDescriptorType:
                 del members[member]
         # The methods go first, since the rest may hold objects of this class as keys.
         methods = {name: value for name, value in members.items() if type(value) is FunctionType}
-        state = Call(_fill_class, cls, methods), members
+        state = Call(_fill_class, cls, methods), members, _registered(cls)
         return _new_class, (type(cls), name, bases, seed), state, None, None, _finish_class
 
     def instance(self, value: Any) -> Any:
@@ -142,14 +150,14 @@ class Definitions:
         if base is None:
             return NotImplemented
         slots = {}
-        for owner in class_attribute(cls, "__mro__")[:-1]:
-            for name, slot in class_attribute(owner, "__dict__").items():
+        for owner in mro(cls)[:-1]:
+            for name, slot in namespace_of(owner).items():
                 if type(slot) is MemberDescriptorType:
                     try:
                         slots[name] = slot.__get__(value)
                     except AttributeError:
                         continue
-        has_dict = class_attribute(cls, "__dictoffset__")
+        has_dict = _fact(cls, "__dictoffset__")
         attributes = object.__getattribute__(value, "__dict__") if has_dict else None
         items = _CONTAINERS[base][0](value) if base in _CONTAINERS else None
         args = (_SCALARS[base](value),) if base in _SCALARS else ()
@@ -158,10 +166,18 @@ class Definitions:
         return _new_instance, (base, cls, args), state, None, None, _fill_instance
 
 
+def _registered(cls: type) -> list[type]:
+    """What `register` has made a virtual subclass of it."""
+    if "_abc_impl" not in namespace_of(cls):
+        return []
+    references = sys.modules["_abc"]._get_dump(cls)[0]
+    return [found for found in (reference() for reference in references) if found is not None]
+
+
 def _built_in_base(cls: type) -> type | None:
     if not is_own_class(cls):
         return None
-    bases = class_attribute(cls, "__mro__")
+    bases = mro(cls)
     others = [b for b in bases if not (is_own_class(b) or module_of(b) in _MIXINS)]
     if issubclass(cls, BaseException):
         is_plain = others[0].__basicsize__ <= Warning.__basicsize__
@@ -279,8 +295,9 @@ def _fill_class(cls: type, members: dict[str, Any]) -> None:
             type.__setattr__(cls, name, value)
 
 
-def _finish_class(cls: type, state: tuple[None, dict[str, Any]]) -> None:
+def _finish_class(cls: type, state: tuple[None, dict[str, Any], list[type]]) -> None:
     _fill_class(cls, state[1])
+    _last_steps.extend(functools.partial(abc.ABCMeta.register, cls, other) for other in state[2])  # type: ignore[arg-type]
 
 
 def _new_instance(base: Any, cls: type, args: tuple[Any, ...]) -> Any:

@@ -23,7 +23,8 @@ from ..run.own_modules import autoreload
 from ..run.owners import user_has_threads
 from ..run.processes import kill_tree
 from ..run.recorder import Recorder
-from . import child, isolation, link, obstacles, plots
+from . import child, isolation, link, logs, obstacles, plots
+from .settings import SETTINGS
 
 _FUTEX = {"x86_64": "202", "aarch64": "98", "ppc64le": "221"}
 _FUTEX_PRIVATE = 128
@@ -97,7 +98,8 @@ class _Heritage:
     """What the child must know or hold, and could not find after the fork."""
 
     def __init__(self) -> None:
-        self.random_state = sys.modules["random"].getstate()  # A fork reseeds it.
+        reseeded = {"random", "numba"} & sys.modules.keys()  # By every fork.
+        self.random_states = {name: SETTINGS[name][0](sys.modules[name]) for name in reseeded}
         self.in_a_loop = child.runs_in_a_loop()
         threads = [vars(thread) for thread in threading.enumerate()]
         self.pools = [t["_args"][0]() for t in threads if t.get("_target") is _worker]
@@ -179,8 +181,10 @@ def _run(shell: Any, code: str, reach: Reach, heritage: _Heritage, kernel_pid: i
     for descriptor, stream in enumerate((sys.stdout, sys.stderr), 1):
         if getattr(stream, "_original_stdstream_copy", None):  # What its `fileno()` gives.
             vars(stream)["_original_stdstream_copy"] = descriptor
-    sys.modules["random"].setstate(heritage.random_state)
+    for name, state in heritage.random_states.items():
+        SETTINGS[name][1](sys.modules[name], state)
     _renew_pools(heritage)
+    logs.hold_back()
     mapped = isolation.protect_mapped_files(reach)
     if not plots.is_off_screen():
         plots.draw_off_screen(
@@ -188,6 +192,6 @@ def _run(shell: Any, code: str, reach: Reach, heritage: _Heritage, kernel_pid: i
         )
 
     def remarks(run: Recorder) -> list[str]:
-        return [*files.remarks(run.outcome.get("evalue", "")), *mapped]
+        return [*files.remarks(run.outcome.get("evalue", "")), *mapped, *logs.remarks]
 
     child.run_and_exit(shell, code, reach, heritage.in_a_loop, lambda: autoreload(shell), remarks)

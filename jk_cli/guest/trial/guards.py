@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Iterator, NoReturn
 
 from ..reach import Reach, is_own_class
-from . import link
+from ..run.own_modules import names_in
+from . import link, paths
 
 WAY_FORWARD = "Leave it out of the code, or use `jk exec` if its effects are wanted."
-_ACTS_BY_PATH = {"os.remove", "os.rmdir", "shutil.rmtree", "shm_unlink"}
 _ACTS_BY_PID = {"os.kill", "os.killpg"}
 
 _is_watching = False
@@ -31,14 +30,18 @@ class Absent:
         object.__setattr__(self, "name", name)
 
 
+def _missed(variable: Absent) -> NoReturn:
+    name = object.__getattribute__(variable, "name")
+    link.refuse(
+        f"`try` stopped part of the way, since the code used `{name}` without naming it, "
+        f"and so it was not copied. Begin the code with the line `{name}`."
+    )
+
+
 def _trap(method: str) -> None:
     def trap(self: Absent, *args: Any, **kwargs: Any) -> Any:
         if _is_watching:
-            name = object.__getattribute__(self, "name")
-            link.refuse(
-                f"`try` stopped part of the way, since the code used `{name}` without naming it, "
-                f"and so it was not copied. Begin the code with the line `{name}`."
-            )
+            _missed(self)
         return getattr(object, method, lambda *args: NotImplemented)(self, *args, **kwargs)
 
     setattr(Absent, method, trap)
@@ -53,30 +56,37 @@ for _name in [*_USES.split(), *_OPERATORS.split(), *map("r".__add__, _OPERATORS.
     _trap(f"__{_name}__")
 
 
-def _owns_something(cls: type) -> bool:
-    """Such as a temporary folder. Whoever calls `path.unlink()` asks for it by path."""
-    cleans_up = hasattr(cls, "__exit__") or hasattr(cls, "__del__")
-    return cleans_up and not (issubclass(cls, os.PathLike) or is_own_class(cls))
+def _signalled(reach: Reach, frame: FrameType | None, pid: int) -> str | None:
+    """Whoever calls `os.kill` asks for it by address, but `process.terminate()` does not."""
+    while frame:
+        owner = frame.f_locals.get("self") if frame.f_code.co_varnames[:1] == ("self",) else None
+        cls, name = type(owner), reach.variable_of(owner)
+        cleans_up = hasattr(cls, "__exit__") or hasattr(cls, "__del__")
+        if name and cleans_up and not is_own_class(cls):
+            return f"`{name}` was about to signal the session's process {pid}"
+        frame = frame.f_back
+    return None
 
 
 @contextmanager
 def watching(reach: Reach) -> Iterator[None]:
-    """`tmp.cleanup()` needs no handle: its copy would delete the session's folder by name."""
     global _is_watching
+    files = paths.Paths(reach)
 
     def check(event: str, args: tuple[Any, ...]) -> None:
-        by_pid = event in _ACTS_BY_PID and args[1] != 0
-        if not (_is_watching and (by_pid or event in _ACTS_BY_PATH)):
+        if not _is_watching:
             return
-        frame: FrameType | None = sys._getframe(1)
-        while frame:
-            is_method = frame.f_code.co_varnames[:1] == ("self",)
-            owner = frame.f_locals.get("self") if is_method else None
-            name = reach.variable_of(owner)
-            if name and _owns_something(type(owner)) and (by_pid or _holds(owner, args[0])):
-                act = "signal the session's process" if by_pid else "delete the session's"
-                stop(f"`{name}` was about to {act} {args[0]}")
-            frame = frame.f_back
+        reason = None
+        if event in paths.EVENTS:
+            reason = files.trespass(event, args, sys._getframe(1))
+        elif event in _ACTS_BY_PID and args[1] != 0:
+            reason = _signalled(reach, sys._getframe(1), args[0])
+        elif event == "pickle.find_class":
+            found = names_in(sys.modules.get(args[0])).get(args[1].partition(".")[0])
+            if type(found) is Absent:
+                _missed(found)
+        if reason:
+            stop(reason)
 
     sys.addaudithook(check)
     _audit_shared_memory()
@@ -85,13 +95,6 @@ def watching(reach: Reach) -> Iterator[None]:
         yield
     finally:
         _is_watching = False
-
-
-def _holds(owner: object, path: object) -> bool:
-    """Whether it keeps the path, as opposed to having been given it for this call."""
-    kept = getattr(owner, "__dict__", {}).values()
-    names = [os.fsdecode(value) for value in kept if issubclass(type(value), (str, os.PathLike))]
-    return isinstance(path, (str, os.PathLike)) and os.fsdecode(path) in names
 
 
 def _audit_shared_memory() -> None:

@@ -18,11 +18,23 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any, Iterator, NamedTuple, NoReturn
 
-from ..inspect.figures import figure_managers
+from ..inspect.figures import figure_managers, open_figures
 from ..reach import Reach
 from ..run.own_modules import names_in
 from ..run.recorder import Recorder
-from . import child, guards, isolation, link, obstacles, parcel, plots, settings, spyder
+from . import (
+    child,
+    fidelity,
+    guards,
+    isolation,
+    link,
+    logs,
+    obstacles,
+    parcel,
+    plots,
+    settings,
+    spyder,
+)
 
 # Each shell has its own.
 SHELLS_OWN = {"get_ipython", "exit", "quit", "__builtin__", "__builtins__", "__name__"}
@@ -42,6 +54,7 @@ class Job(NamedTuple):
     in_a_loop: bool
     origins: dict[str, str]
     variables: list[str]
+    reached: set[str]
     hidden: list[str]
     own_modules: dict[str, tuple[list[str], dict[str, Any]]]
     edited_modules: list[str]
@@ -54,6 +67,8 @@ class Job(NamedTuple):
     cell_numbers: dict[str, int]
     cell_sources: dict[str, Any]
     leaves_figures: bool
+    doubts: list[str]
+    links: dict[str, str]
     borrowed: list[str]
 
 
@@ -125,7 +140,10 @@ def main() -> NoReturn:
             _refuse(f"could not set up a new interpreter for them ({error!r})")
     _never_finalised = gc.get_objects()  # A copy's `__del__` may act on the original's files.
     reach = Reach(shell, job.code, borrowed={n: shell.user_ns.pop(n) for n in job.borrowed})
+    reach.include_variables(job.reached)
+    reach.include("the open figures", open_figures())
     mapped = isolation.protect_mapped_files(reach)
+    cut = job.links.keys() - fidelity.links(shell, reach).keys() if job.links else set()
 
     def reload_edited_modules() -> None:
         for name in job.edited_modules:
@@ -133,7 +151,15 @@ def main() -> NoReturn:
 
     def remarks(run: Recorder) -> Iterator[str]:
         link.tell("imported", list(sys.modules))
-        yield from [*mapped, *settings.remarks]
+        changes = run.outcome.get("changes", [])
+        changed = {c["name"] for c in changes if c["change"] in ("modified", "resized")}
+        for part in sorted(cut):
+            if changed & {part, job.links[part]}:
+                guards.stop(f"`{part}` and `{job.links[part]}` share data, and their copies do not")
+        error = run.outcome.get("evalue", "")
+        if run.outcome.get("ename") == "CatalogException" and "connect" not in reach.words:
+            guards.stop(f"the tables of `duckdb`'s own connection cannot be copied ({error})")
+        yield from [*mapped, *logs.remarks, *job.doubts, *isolation.doubts_about(error)]
         if job.leaves_figures and "matplotlib.pyplot" in sys.modules.keys() - imported:
             yield "The session's open figures were not copied. To draw on them, name `plt`."
 
@@ -229,13 +255,13 @@ def _unpack(shell: Any, job: Job) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         *contents, figures = parcel.receive(link.from_kernel)
-    for owner, name, value in contents:
+    for label, owner, name, value in contents:
         if value and isinstance(owner, type):
             setattr(owner, name, value[0])
         elif value:
             names_in(owner)[name] = value[0]
-        elif name not in vars(owner) and not hasattr(owner, name):
-            _refuse(f"cannot copy `{owner.__name__}.{name}` (it was added in the session)")
+        elif name not in getattr(owner, "__dict__", ()) and not hasattr(owner, name):
+            _refuse(f"cannot copy `{label}` (it was added in the session)")
     shell.user_ns_hidden.update({n: shell.user_ns[n] for n in job.hidden if n in shell.user_ns})
     if figures or figure_managers():
         plots.reopen(figures)

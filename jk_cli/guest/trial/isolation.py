@@ -25,6 +25,7 @@ _CACHING_LIBRARIES = [("h5py._hl.base", "HLObject"), ("tables.file", "File")]
 _CACHING_LIBRARIES += [("netCDF4._netCDF4", "Dataset"), ("netCDF4._netCDF4", "Variable")]
 _COMPRESSORS = [("gzip", "GzipFile"), ("bz2", "BZ2File"), ("lzma", "LZMAFile")]
 _FAILED_WRITES = ("Bad file descriptor", "disk I/O error", "readonly database")
+_FAILED_LOCKS = ("Could not set lock", "unable to lock file", "database is locked")
 
 
 def held_back(what: str) -> str:
@@ -33,6 +34,16 @@ def held_back(what: str) -> str:
 
 def may_be_held_back(name: str | None) -> str:
     return f"`{name}` is open for writing. Anything written to it stayed in the trial."
+
+
+def doubts_about(error: str) -> Iterator[str]:
+    if any(text in error for text in _FAILED_WRITES):
+        yield (
+            "This error may be the trial's alone: it cannot write to a file, or use a "
+            "connection, that the session has open. Open a new one, or use `jk exec`."
+        )
+    if any(text in error for text in _FAILED_LOCKS):
+        yield "This error may be the trial's alone, if the session has the file open."
 
 
 class Files:
@@ -131,11 +142,7 @@ class Files:
         for file in [x for kind in _COMPRESSORS for x in self._reach.instances(*kind)]:
             if not file.closed and file.writable():
                 yield may_be_held_back(name_of(file))
-        if any(text in error for text in _FAILED_WRITES):
-            yield (
-                "This error may be the trial's alone: it cannot write to a file, or use a "
-                "connection, that the session has open. Open a new one, or use `jk exec`."
-            )
+        yield from doubts_about(error)
 
     def open_transaction(self) -> str | None:
         """SQLite ends one by deleting its journal by name, which no stand-in can prevent."""

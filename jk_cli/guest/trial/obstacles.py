@@ -10,7 +10,8 @@ import threading
 from concurrent.futures.thread import _worker
 from typing import Any, Callable
 
-from ..reach import Reach, class_attribute, lineage, module_of
+from ..inspect.static import module_of, mro, namespace_of
+from ..reach import Reach, lineage
 from ..run.owners import is_a_service
 from ..run.recorder import Refusal
 from .guards import WAY_FORWARD
@@ -121,10 +122,10 @@ def _has_a_connection(cls: type, group: list[Any]) -> bool:
         return any(not file.closed and _is_cut(io.FileIO.fileno(file)) for file in group)
     if ("_socket", "socket") in lineage(cls):
         return any(sys.modules["_socket"].socket.fileno(socket) >= 0 for socket in group)
-    bases = class_attribute(cls, "__mro__")
+    bases = mro(cls)
     if io.IOBase.__base__ in bases or module_of(cls).startswith(_WRAP_A_FILE):
         return False
-    return any(callable(class_attribute(base, "__dict__").get("fileno")) for base in bases)
+    return any(callable(namespace_of(base).get("fileno")) for base in bases)
 
 
 def _is_cut(descriptor: int) -> bool:

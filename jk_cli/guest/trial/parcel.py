@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import decimal
 import functools
 import gc
 import importlib
@@ -10,6 +11,7 @@ import mmap
 import os
 import pickle
 import shutil
+import struct
 import sys
 import tempfile
 import threading
@@ -19,15 +21,18 @@ import weakref
 from collections import OrderedDict
 from typing import IO, Any, Callable
 
-from ..reach import is_own_class, is_own_function, lineage, module_of
+from ..inspect.static import module_of, namespace_of
+from ..reach import is_own_class, is_own_function, lineage
 from ..run.own_modules import is_own_module, names_in
-from . import arrays, definitions
+from . import arrays, definitions, guards
 from .arrays import Unfaithful
 
 _IN_MEMORY_BYTES = 4 << 20
 _KERNELS_OWN = ("ipykernel", "IPython", "spyder_kernels", "comm", "zmq")
 _KERNELS_DATA = ("IPython.core.display", "IPython.lib.display", "IPython.utils")
 _PANDAS_MANAGERS = ("BlockManager", "SingleBlockManager")
+# Code tells these from their equals with `is`.
+_MARKERS = [("numpy", "nan"), ("math", "nan"), ("argparse", "SUPPRESS")]
 
 
 class NotCopied(Exception):
@@ -65,6 +70,12 @@ def _reduce_file(file: Any) -> Any:
     return _closed_file, (file.name, getattr(file, "mode", "r"))
 
 
+def _reduce_c_data(value: Any) -> Any:
+    if not value._b_needsfree_:
+        raise Unfaithful("it shares memory in a way that a copy would not")
+    return NotImplemented
+
+
 def _reduce_lock(lock: Any) -> Any:
     if repr(lock).startswith("<locked"):
         raise Unfaithful("it is a lock that is being held")
@@ -79,9 +90,11 @@ def _weak_reference(target: Any) -> Any:
     return weakref.ref(set() if target is None else target)
 
 
-def _finalizer(is_alive: bool) -> Any:
+def _finalizer(is_alive: bool, variable: str) -> Any:
     """It never acts, since what it would clean up is the session's."""
-    return weakref.finalize(sys if is_alive else set(), int)
+    if not is_alive:
+        return weakref.finalize(set(), int)
+    return weakref.finalize(sys, guards.stop, f"`{variable}` was about to run its finalizer")
 
 
 def _mapping_proxy(mapping: Any) -> Any:
@@ -104,6 +117,10 @@ def _bind(function: Any, owner: Any) -> Any:
     return types.MethodType(function, owner)
 
 
+def _set_attributes(value: Any, attributes: dict[str, Any]) -> None:
+    vars(value).update(attributes)
+
+
 def _reduce_view(name: str) -> Callable[[Any], Any]:
     return lambda view: (_call_method, (_referent(view), name))
 
@@ -117,7 +134,6 @@ _REDUCERS: dict[type, Callable[[Any], Any]] = {
     classmethod: lambda method: (classmethod, (method.__func__,)),
     staticmethod: lambda method: (staticmethod, (method.__func__,)),
     weakref.ref: lambda reference: (_weak_reference, (reference(),)),
-    weakref.finalize: lambda finalizer: (_finalizer, (finalizer.alive,)),
     weakref.WeakSet: lambda weak: (type(weak), (list(weak),)),
     weakref.WeakKeyDictionary: lambda weak: (type(weak), (dict(weak),)),
     weakref.WeakValueDictionary: lambda weak: (type(weak), (dict(weak),)),
@@ -141,10 +157,23 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, protocol=5)
         self._blocks = blocks
         self.pandas_managers: list[Any] = []
+        self.variable = ""
         self._shell = shell
         self._definitions = definitions.Definitions(shell.user_global_ns, words)
         self._reducers: dict[int, Callable[[Any], Any]] = {}
         self._constants: dict[str, dict[int, str]] = {}
+        self._decimal_context = decimal.getcontext()
+        self._markers = {
+            id(getattr(sys.modules[m], name)): (m, name) for m, name in _MARKERS if m in sys.modules
+        }
+        self._nans: dict[int, float] = {}
+
+    def persistent_id(self, value: Any) -> Any:
+        """`pickle` makes a new float each time, but a NaN is found in a list only as itself."""
+        if type(value) is float and value != value and id(value) not in self._markers:
+            self._nans[id(value)] = value
+            return id(value), struct.pack("d", value)
+        return self._markers.get(id(value))
 
     def dump(self, value: object) -> None:
         try:
@@ -157,6 +186,8 @@ class _Pickler(pickle.Pickler):
             return _stream, ("stdout" if value is sys.stdout else "stderr",)
         if value is self._shell:
             return _shell, ()
+        if value is self._decimal_context:
+            return decimal.getcontext, ()
         kind = id(type(value))
         if kind not in self._reducers:
             self._reducers[kind] = self._reducer_for(type(value))
@@ -170,6 +201,8 @@ class _Pickler(pickle.Pickler):
             return self._definitions.module
         if ("numpy", "ndarray") in bases:
             return self._blocks.reduce
+        if ("numpy", "void") in bases:
+            return arrays.reduce_row
         if is_own_class(cls):
             return self._definitions.instance
         if cls is types.FunctionType:
@@ -182,6 +215,12 @@ class _Pickler(pickle.Pickler):
             return self._blocks.reduce_map
         if package == "pandas" and bases[0][1] in _PANDAS_MANAGERS:
             return self._pandas_manager
+        if package == "pint" and "_REGISTRY" in namespace_of(cls):  # Its pickles change registry.
+            return lambda value: (object.__new__, (cls,), vars(value), None, None, _set_attributes)
+        if ("_ctypes", "_CData") in bases:
+            return _reduce_c_data
+        if cls is weakref.finalize:
+            return lambda finalizer: (_finalizer, (finalizer.alive, self.variable))
         if package in _KERNELS_OWN and not module_of(cls).startswith(_KERNELS_DATA):
             return functools.partial(_refuse, "it is a part of the kernel")
         if ("traitlets.traitlets", "HasTraits") in bases:
@@ -261,6 +300,7 @@ class Parcel:
         self._pickler = _Pickler(types.SimpleNamespace(write=write), blocks, shell, words)
 
     def add(self, name: str, value: object) -> None:
+        self._pickler.variable = name
         try:
             self._pickler.dump(value)
         except Exception as error:
@@ -279,11 +319,27 @@ class Parcel:
             shutil.copyfileobj(self._file, pipe)
 
 
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self._nans: dict[int, float] = {}
+
+    def persistent_load(self, key: Any) -> Any:
+        if type(key[0]) is str:
+            return getattr(importlib.import_module(key[0]), key[1])
+        return self._nans.setdefault(key[0], struct.unpack("d", key[1])[0])
+
+
+# Each holds all that it unpacked, including what is otherwise held only weakly here.
+_unpicklers: list[_Unpickler] = []
+
+
 def receive(pipe: IO[bytes]) -> list[Any]:
     """In the new interpreter: the values, in the order in which they were added."""
     names, layouts = pickle.load(pipe)
     arrays.receive(layouts, pipe)
-    unpickler, values = pickle.Unpickler(pipe), []
+    unpickler, values = _Unpickler(pipe), []
+    _unpicklers.append(unpickler)
     for name in names:
         try:
             values.append(unpickler.load())

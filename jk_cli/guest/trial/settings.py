@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import importlib
 import locale
-import logging
 import os
 import sys
 import tempfile
@@ -15,13 +14,9 @@ import warnings
 from contextlib import suppress
 from typing import Any, Callable, Iterator
 
-from ..reach import module_of
-from .isolation import held_back
+from ..inspect.static import module_of
+from . import logs
 
-_KERNELS_LOGGERS = ("IPKernelApp", "traitlets", "tornado", "Comm", "TerminalIPythonApp", "Spyder")
-
-# The logs that the trial would have written to.
-remarks: list[str] = []
 # Warning filters, by the package of their category.
 waiting_filters: dict[str, list[Any]] = {}
 
@@ -76,42 +71,6 @@ def _apply_python(_: Any, values: tuple[Any, ...]) -> None:
     locale.setlocale(locale.LC_ALL, place)
 
 
-class _HeldLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        remarks.append(held_back(str(self.name)))
-
-
-def _read_logging(_: Any) -> tuple[int, list[Any]]:
-    def describe(handler: Any) -> tuple[Any, ...]:
-        stream = vars(handler).get("stream")
-        streams = {"stdout": (sys.stdout, sys.__stdout__), "stderr": (sys.stderr, sys.__stderr__)}
-        place = vars(handler).get("baseFilename") or f"a {type(handler).__name__}"
-        place = next((name for name in streams if stream and stream in streams[name]), place)
-        return place, handler.level, handler.formatter, handler.filters
-
-    loggers = []
-    for name, log in [("", logging.root), *logging.root.manager.loggerDict.copy().items()]:
-        if isinstance(log, logging.Logger) and not name.startswith(_KERNELS_LOGGERS):
-            handlers = [describe(h) for h in log.handlers if type(h) is not logging.NullHandler]
-            if handlers or log.level or log.disabled or not log.propagate:
-                loggers.append((name, log.level, log.propagate, log.disabled, handlers))
-    return logging.root.manager.disable, loggers
-
-
-def _apply_logging(_: Any, values: tuple[int, list[Any]]) -> None:
-    logging.disable(values[0])
-    for name, level, propagate, disabled, handlers in values[1]:
-        log = logging.getLogger(name)
-        log.setLevel(level)
-        log.propagate, log.disabled, log.handlers = propagate, disabled, []
-        for place, threshold, formatter, filters in handlers:
-            is_stream = place in ("stdout", "stderr")
-            handler = logging.StreamHandler(getattr(sys, place)) if is_stream else _HeldLog()
-            handler.name, handler.level = place, threshold
-            handler.formatter, handler.filters = formatter, filters
-            log.addHandler(handler)
-
-
 def _apply_numpy(numpy: Any, values: tuple[Any, ...]) -> None:
     numpy.set_printoptions(**values[0])
     numpy.seterr(**values[1])
@@ -136,19 +95,22 @@ def _apply_pandas(pandas: Any, options: dict[str, Any]) -> None:
             pandas.set_option(name, options[name])
 
 
-def _read_matplotlib(matplotlib: Any) -> tuple[dict[str, Any], list[Any]]:
-    """With the colour maps that were added, as seaborn's are, if the user's default is one."""
+def _read_matplotlib(matplotlib: Any) -> tuple[Any, ...]:
+    """With the colour maps that were added, and the colours that seaborn redefines."""
     values = {k: v for k, v in dict.items(matplotlib.rcParams) if not k.startswith("backend")}
     maps = getattr(matplotlib, "colormaps", {})
-    name = values["image.cmap"]
-    return values, [maps[name]] if isinstance(name, str) and name in maps else []
+    added = set(maps) - set(getattr(maps, "_builtin_cmaps", ()))
+    colours = dict(matplotlib.colors.get_named_colors_mapping())
+    return values, {name: maps[name] for name in added}, colours
 
 
-def _apply_matplotlib(matplotlib: Any, values: tuple[dict[str, Any], list[Any]]) -> None:
+def _apply_matplotlib(matplotlib: Any, values: tuple[Any, ...]) -> None:
     dict.update(matplotlib.rcParams, values[0])
-    for colours in values[1]:
-        if colours.name not in matplotlib.colormaps:
-            matplotlib.colormaps.register(colours)
+    for name, colour_map in values[1].items():
+        if name not in matplotlib.colormaps:
+            matplotlib.colormaps.register(colour_map, name=name)
+    matplotlib.colors.get_named_colors_mapping().update(values[2])
+    matplotlib.colors.get_named_colors_mapping().cache.clear()
 
 
 def _apply_pyplot(pyplot: Any, _: None) -> None:
@@ -164,10 +126,51 @@ def _apply_torch(torch: Any, values: tuple[Any, ...]) -> None:
     torch.set_grad_enabled(values[2])
 
 
+def _apply_decimal(decimal: Any, context: Any) -> None:
+    """In place, since a variable may be the current context."""
+    for name in ("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "flags", "traps"):
+        setattr(decimal.getcontext(), name, getattr(context, name))
+
+
+def _read_csv(csv: Any) -> tuple[int, dict[str, Any]]:
+    dialects = {name: csv.get_dialect(name) for name in csv.list_dialects()}
+    options = {
+        name: {key: getattr(dialect, key) for key in dir(dialect) if key[0] != "_"}
+        for name, dialect in dialects.items()
+    }
+    return csv.field_size_limit(), options
+
+
+def _apply_csv(csv: Any, values: tuple[int, dict[str, Any]]) -> None:
+    csv.field_size_limit(values[0])
+    for name, options in values[1].items():
+        csv.register_dialect(name, **options)
+
+
+def _apply_mpmath(mpmath: Any, values: tuple[int, bool]) -> None:
+    mpmath.mp.prec, mpmath.mp.pretty = values
+
+
+def _numbas_generators(numba: Any) -> list[int]:
+    return [numba._helperlib.rnd_get_np_state_ptr(), numba._helperlib.rnd_get_py_state_ptr()]
+
+
+def _read_numba(numba: Any) -> list[Any]:
+    return [numba._helperlib.rnd_get_state(address) for address in _numbas_generators(numba)]
+
+
+def _apply_numba(numba: Any, states: list[Any]) -> None:
+    for address, state in zip(_numbas_generators(numba), states):
+        numba._helperlib.rnd_set_state(address, state)
+
+
 SETTINGS: dict[str, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] = {
     "sys": (_read_python, _apply_python),
-    "logging": (_read_logging, _apply_logging),
-    "decimal": (lambda m: m.getcontext(), lambda m, context: m.setcontext(context)),
+    "logging": (logs.read, logs.apply),
+    "decimal": (lambda m: m.getcontext().copy(), _apply_decimal),
+    "csv": (_read_csv, _apply_csv),
+    "mpmath": (lambda m: (m.mp.prec, m.mp.pretty), _apply_mpmath),
+    "numba": (_read_numba, _apply_numba),
     "multiprocessing": (
         lambda m: m.get_start_method(allow_none=True),
         lambda m, method: m.set_start_method(method, force=True),

@@ -1,0 +1,126 @@
+"""Tells a write that the code asks for by path from one to a path that some object keeps.
+
+A Zarr array, a `PdfPages` or a temporary folder needs no open handle to change the session's files.
+"""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from types import FrameType
+from typing import Any, Iterator
+
+from ..inspect.static import attributes, module_of, mro
+from ..reach import Reach, is_own_class, is_own_namespace
+
+# Each audit event, with its number of paths, and the place of a descriptor that they start from.
+EVENTS: dict[str, tuple[int, int | None]] = {
+    "open": (1, None),
+    "os.truncate": (1, None),
+    "os.mkdir": (1, 2),
+    "os.remove": (1, 1),
+    "os.rmdir": (1, 1),
+    "os.rename": (2, 2),
+    "shutil.rmtree": (1, None),
+    "shm_unlink": (1, None),
+}
+_WRITES = os.O_WRONLY | os.O_RDWR
+_LONGEST_PATH = 4096
+
+
+class Paths:
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        self._asked_for: set[str] = set()
+        self._keepers: dict[str, str | None] | None = None
+        self._drafts: list[str] = []
+
+    def trespass(self, event: str, args: tuple[Any, ...], frame: FrameType) -> str | None:
+        """Why the trial must stop before this event, if it must."""
+        for path in _written(event, args):
+            places, given = [path, *_folders_above(path)], _given(frame)
+            if given is None or given & {*places, os.path.splitext(path)[0]}:
+                self._asked_for.update(given.intersection(places) if given else [path])
+                continue
+            if self._keepers is None:
+                self._keepers = dict(_kept(self._reach))
+            nearest = next((p for p in places if p in self._keepers or p in self._asked_for), "")
+            if nearest in self._keepers:
+                self._remove_drafts()
+                return f"`{self._keepers[nearest]}` was about to change the session's {nearest}"
+            if event == "open" and args[2] & os.O_EXCL and not os.path.lexists(path):
+                self._drafts.append(path)
+        return None
+
+    def _remove_drafts(self) -> None:
+        """A library may have written the new version of a file beside the old one."""
+        while self._drafts:
+            with suppress(OSError):
+                os.remove(self._drafts.pop())
+
+
+def _as_path(value: object) -> str | None:
+    if type(value) is str or type(value) is bytes or issubclass(type(value), os.PathLike):
+        with suppress(Exception):
+            text = os.fsdecode(value)  # type: ignore[arg-type]
+            if 0 < len(text) < _LONGEST_PATH:
+                return os.path.normcase(os.path.abspath(text))
+    return None
+
+
+def _written(event: str, args: tuple[Any, ...]) -> list[str]:
+    count, start = EVENTS[event]
+    if (event == "open" and not args[2] & _WRITES) or (start and args[start] != -1):
+        return []
+    paths = [p for p in map(_as_path, args[:count]) if p and "__pycache__" not in p]
+    return [path for path in paths if not (event == "os.mkdir" and os.path.isdir(path))]
+
+
+def _folders_above(path: str) -> Iterator[str]:
+    """Short of those that hold everybody's files."""
+    common = [_as_path(p) or "" for p in (os.curdir, os.path.expanduser("~"), tempfile.tempdir)]
+    while path != os.path.dirname(path):
+        path = os.path.dirname(path)
+        if path == os.path.dirname(path) or any(
+            (folder + os.sep).startswith(path + os.sep) for folder in common
+        ):
+            return
+        yield path
+
+
+def _given(frame: FrameType) -> set[str] | None:
+    """The paths that the user's code passed to the library. None if it is itself the writer."""
+    if is_own_namespace(frame.f_globals):
+        return None
+    # A library may write from a thread of its own, while the code waits for it.
+    main = sys._current_frames().get(threading.main_thread().ident or 0)
+    call = _call_into_a_library(frame) or _call_into_a_library(main)
+    if call is None:
+        return set()
+    names, more, keywords, values = inspect.getargvalues(call)
+    arguments = [values.get(name) for name in [*names, more, keywords] if name]
+    for value in list(arguments):
+        if type(value) in (tuple, list, dict):
+            arguments += dict.values(value) if type(value) is dict else value  # type: ignore[arg-type]
+    return set(filter(None, map(_as_path, arguments)))
+
+
+def _call_into_a_library(frame: FrameType | None) -> FrameType | None:
+    while frame and frame.f_back:
+        if is_own_namespace(frame.f_back.f_globals):
+            return frame
+        frame = frame.f_back
+    return None
+
+
+def _kept(reach: Reach) -> Iterator[tuple[str, str | None]]:
+    for cls, group in reach.groups():
+        is_a_librarys = any(module_of(b) != "builtins" and not is_own_class(b) for b in mro(cls))
+        if is_a_librarys and not issubclass(cls, (os.PathLike, type)):
+            for value in group:
+                for path in filter(None, map(_as_path, attributes(value).values())):
+                    yield path, reach.variable_of(value)
