@@ -48,14 +48,6 @@ def try_code(session: Session, run: Run, code: str, isolation: str, where: Where
         name = change["name"]
         if name in variables and name not in reach.names:  # The child had only its place.
             change["before"] = facts_about(name, variables[name])
-    for name in sorted(reach.names & variables.keys()):
-        if _has_an_order_of_its_own(variables[name]):
-            run.warn(f"`{name}` is a set, and its copy may list its items in another order.")
-
-
-def _has_an_order_of_its_own(value: Any) -> bool:
-    """Each interpreter hashes strings differently."""
-    return type(value) in (set, frozenset) and len(value) > 1 and str in map(type, value)
 
 
 def _listen(run: Run, process: Fork | copies.Interpreter, inbox: queue.SimpleQueue[Any]) -> None:
