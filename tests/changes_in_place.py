@@ -206,6 +206,8 @@ astropy.table.Table({"a": [2, 1]}) | x["a"][0] = 9 | x["a"].unit = "m" | str(x["
 astropy.table.Table({"a": [2, 1]}) | x["a"][0] = 9 | in_metres(x) | str(x["a"].unit)
 daily() | x.iloc[0, 0] = 9 | x.index.freq = "D" | x.index.freqstr
 np.ma.array([1, 2], mask=[1, 0]) | x[1] = 9 | refill(x) | int(x.fill_value)
+[(a := np.zeros(4))[:2], a] | x[0][0] = 1 | x[0][1] = 2 | x[1].tolist()
+[(a := np.zeros(4))[:2], a[2:]] | x[0][0] = 1 | x[0][1] = 2 | x[0].tolist()
 Tank() | x.n = 1 | setattr(x, "level", [2]) | x.level
 Run([1]) | x.scores.append(2) | x.best = 7 | x.best
 axes() | x.set_title("a") | x.figure.canvas.draw(); x.set_xlabel("b") | x.get_xlabel()

@@ -111,6 +111,17 @@ class Array(Facet):
             raise OverBudget
         return state._replace(checksum=_checksum(view))
 
+    def watch(self, obj: Any, budget: Budget, summed: set[int]) -> Any:
+        """Like `save` only to notice a change. `summed` has the memory with a checksum already."""
+        view, owner = plain(obj), memory_owner(obj)
+        if id(owner) in summed and not view.dtype.hasobject:
+            return SavedArray(self._layout(view), view.flags.writeable, None, None)
+        state = self.save(obj, budget, False)
+        if state.checksum is not None and kind_of(type(owner)) == "array":
+            is_whole = view.flags.forc and view.nbytes == plain(owner).nbytes
+            summed.update([id(owner)] if is_whole and not view.dtype.names else [])
+        return state
+
     def children(self, state: Any) -> Iterable[Any]:
         if state.copy is None or not state.copy.dtype.hasobject:
             return ()

@@ -38,7 +38,7 @@ from .facets import (
     RandomState,
     Rows,
 )
-from .libraries import Generator, Tensor, is_a_loan, payload
+from .libraries import ARRAY, Generator, Tensor, is_a_loan, payload
 
 # So that one huge variable does not use up the budget of the small ones.
 FIRST_ROUND_OBJECTS = 2000
@@ -217,6 +217,7 @@ class Snapshot:
         pending: list[Any] = [root]
         caches: list[Any] = []
         passed_over: set[int] = set()
+        summed: set[int] = set()
         is_cache, wanted = False, {f"_{name}" for name in self.written} | self.written
         while pending or caches:
             if not pending:
@@ -251,7 +252,10 @@ class Snapshot:
             for facet in treatment.facets:
                 if to_restore is None and not facet.holds_objects(obj):
                     continue
-                state = facet.save(obj, budget, bool(to_restore))
+                if facet is ARRAY and to_restore is False:
+                    state = ARRAY.watch(obj, budget, summed)
+                else:
+                    state = facet.save(obj, budget, bool(to_restore))
                 node.states.append((facet, state))
                 items: Any = facet.children(state)
                 items = items if type(items) is list else list(items)
