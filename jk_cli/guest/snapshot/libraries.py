@@ -49,6 +49,9 @@ def have_same_items(old: Any, new: Any) -> bool:
     if (old.shape, old.dtype) != (new.shape, new.dtype):
         return False
     order = _by_columns(new)
+    if new.dtype.kind in "biufmM" and new.itemsize <= 8:  # As integers, which needs no copy.
+        bits = (pieces((x.T if order else x).view(f"u{x.itemsize}")) for x in (old, new))
+        return all((one == other).all() for one, other in zip(*bits))
     if all(map(bytes.__eq__, _contents(old, order), _contents(new, order))):
         return True
     return old.dtype.kind == "O" and all(map(is_same, old.flat, new.flat))
