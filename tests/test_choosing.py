@@ -135,7 +135,7 @@ def test_code_as_people_save_it(one_session, home):
 
 
 def test_the_demo(one_session):
-    assert jk("demo").stdout.endswith("All 6 checks passed.\n")
+    assert jk("demo").stdout.endswith("All 10 checks passed.\n")
     names = one_session.value("sorted(globals())")
     assert one_session.jk("demo", "--json").json["ok"]
     assert one_session.value("sorted(globals())") == names

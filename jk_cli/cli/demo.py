@@ -28,7 +28,7 @@ _HARMLESS: list[Step] = [
     ("trial", "try", "scratch = [1, 2, 3]; sum(scratch)", 6),
 ]
 _TABLE = 'table = {"north": [2.5, 3.1, 2.9], "south": [4.0, None, 4.4]}'
-_SHOW = 'for site, row in table.items(): print(f"{site:6}", *(f"{x!s:>5}" for x in row))'
+_SHOW = 'print(*(f"{site}: {row}" for site, row in table.items()), sep="\\n")'
 _MEAN = 'sum(table["south"]) / len(table["south"])'
 _STATEFUL: list[Step] = [
     ("state_write", "exec", _TABLE, None),
