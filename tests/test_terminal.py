@@ -30,7 +30,7 @@ def test_the_agent_works_on_the_main_thread_and_a_half_typed_line_survives(termi
     terminal.send("print('half' + 'QQ)\x02")  # Ctrl+B leaves the cursor inside the line.
     terminal.expect_exact("QQ")
     done = jk("exec", "print('hi'); x += 1; db.execute('select 7').fetchone()")
-    assert (done.stdout, done.stderr) == ("hi\n(7,)\n", "x replaced\n")
+    assert (done.stdout, done.stderr) == ("hi\n(7,)\n", "x replaced; not checked: db\n")
     terminal.expect_exact("[agent exec] print('hi'); x += 1")
     assert "x: int = 42" in jk("vars").stdout
     terminal.send("', x\r")

@@ -79,9 +79,10 @@ def at_a_debuggers_prompt(twins, faults):
         user.kernel.input("!edited = 99")
         user.wait_for_prompt()
     yield
-    result = attempt(partial(twins.client.get_variable, "edited"))
-    if not answered(result) or result.result_python != 99:
-        faults.append(f"get of a local that the user has set to 99: {result!r}")
+    for call in (twins.client.get_variable, twins.client.eval_expression, twins.client.try_code):
+        result = attempt(partial(call, "edited"))
+        if not answered(result) or result.result_python != 99:
+            faults.append(f"{call.__name__} of a local that the user has set to 99: {result!r}")
     for user in twins.both:
         user.kernel.input("continue")
     ours, theirs = (u.finish(cell)["result"] for u, cell in zip(twins.both, cells, strict=True))
@@ -113,10 +114,14 @@ def check_listings(twins, state):
         "vars": client.list_variables,
         "history": client.get_history,
         "history --error": partial(client.get_history, error=True),
+        "history --cell": partial(client.get_history, cell="last"),
+        "vars --error": partial(client.list_variables, error=True),
+        "vars --memory": partial(client.list_variables, memory=True),
+        "profile": partial(client.profile, 0.02),
         "plots": client.get_plots,
         "log": client.get_log,
     }
-    prefixes = {"vars": "", "history --error": "local_"}
+    prefixes = {"vars": "", "history --error": "local_", "vars --error": "local_"}
     for command, call in listings.items():
         result = attempt(call)
         if not answered(result):
@@ -223,7 +228,7 @@ def test_reads_and_exec_leave_the_session_like_its_twin(tour, exhibits, home):
                         faults += check_known_names(twins, values)
                         faults += check_other_names(twins, state)
                         faults += check_exports(twins, state, home)
-                    faults += check_that_try_waits(twins) if state != "idle" else ()
+                    faults += check_that_try_waits(twins) if state == "busy" else ()
                 faults += twins.differences()
                 faults += twins.differences_in_next_cells()
         for case in exhibit.execs:

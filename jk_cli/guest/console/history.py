@@ -126,16 +126,13 @@ def last_error(session: Session, run: Recorder) -> None:
         return
     in_reach: dict[str, Any] = {}
     if last.steps:
-        scope, frame = (
-            Scope(session, {"error": True, "frame": None}),
-            errors.innermost_own(last.steps).frame,
-        )
+        frame, place = errors.innermost_own(last.steps)
+        if place.function != "<module>":
+            in_reach = Scope(session, {"error": True, "frame": None}).listed()
         # Of the globals, only those that the failing code mentions are of interest.
-        in_reach = {} if frame.f_code.co_name == "<module>" else scope.listed()
         known = variables_of(shell, frame.f_globals)
-        in_reach.update(
-            {n: known[n] for n in frame.f_code.co_names if n in known and n not in in_reach}
-        )
+        for name in (name for name in frame.f_code.co_names if name in known):
+            in_reach.setdefault(name, known[name])
     shown = [item for item in in_reach.items() if not issubclass(type(item[1]), types.ModuleType)]
     report = {
         **last.summary,

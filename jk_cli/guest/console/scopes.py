@@ -104,7 +104,7 @@ def _chosen(session: Session, paused: stacks.Paused | None, where: Where) -> Ste
     found = [
         step
         for number, step in enumerate(steps, 1)
-        if wanted in (str(number), step.place.code.co_name)
+        if wanted in (str(number), step.place.function)
         or wanted == getattr(step.place.code, "co_qualname", None)
     ]
     if not found:

@@ -72,7 +72,7 @@ def describe_place(shell: Any, place: Place) -> Facts:
     return {
         "file": label(shell, place.code.co_filename),
         "line": place.line,
-        "function": place.code.co_name,
+        "function": place.function,
         "code": shorten(mask_text(place.source()[:1000]), 200),
     }
 

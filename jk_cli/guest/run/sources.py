@@ -97,7 +97,9 @@ def text_of(code: CodeType, script: str | None = None) -> str | None:
     filename = code.co_filename
     texts = [text for name, text in reversed(list(_versions)) if name == filename]
     cached = linecache.cache.get(filename, ())
-    if not texts and (filename[:1] == "<" or (len(cached) > 1 and cached[1] is None)):
+    has_no_file = len(cached) > 1 and cached[1] is None
+    is_a_cell = has_no_file or filename in getattr(linecache, "_ipython_cache", ())
+    if not texts and (is_a_cell or filename[:1] == "<"):
         return "".join(linecache.getlines(filename))  # A cell's, which never changes.
     if code.co_name == "<module>":
         return script_of(code) if script is None else script

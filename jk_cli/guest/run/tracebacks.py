@@ -63,6 +63,11 @@ class Place(NamedTuple):
     # The text of the script whose top level this is, since it may run again with another.
     script: str | None = None
 
+    @property
+    def function(self) -> str:
+        # IPython 7 names each statement of a cell.
+        return "<module>" if self.code.co_name.startswith("<cell line") else self.code.co_name
+
     def source(self) -> str:
         if is_users(self.code.co_filename):
             return sources.line_of(self.code, self.line, self.script).strip()
@@ -70,7 +75,7 @@ class Place(NamedTuple):
 
     def summary(self, shell: Any) -> traceback.FrameSummary:
         filename = label(shell, self.code.co_filename)
-        return traceback.FrameSummary(filename, self.line, self.code.co_name, line=self.source())
+        return traceback.FrameSummary(filename, self.line, self.function, line=self.source())
 
 
 def place_at(code: CodeType, line: int | None) -> Place:
