@@ -132,3 +132,28 @@ def test_an_error_that_is_only_shown_does_not_fail_the_run(one_session):
     one_session.run("1 / 0", status="error")
     with one_session.connect() as client:
         assert client.execute("display(Broken())").ok and client.execute("%tb").ok
+
+
+def test_a_workers_prints_a_page_and_a_printed_credential(one_session):
+    with one_session.connect() as client:
+        client.get_context()
+        one_session.run(
+            "import multiprocessing, pandas as pd, IPython.display as d\n"
+            "worker = multiprocessing.Process(target=lambda: print('from a worker', flush=True))\n"
+            "worker.start(); worker.join()\n"
+            "display(d.HTML('<b>R2=0.93</b><script>alert(1)</script>'))\n"
+            "db_password = 'hunter2' + 'xyz'; print('it is', db_password)\n"
+            "print('token:', 'abcd1234')"
+        )
+        found = eventually(lambda: "from a worker" in (c := cell(client))["output"] and c)
+    assert "R2=0.93" in found["output"] and "alert" not in found["output"]
+    assert "it is <masked>" in found["output"] and "abcd1234" not in json.dumps(found)
+
+
+def test_a_script_is_quoted_as_it_ran_after_the_backend_was_chosen(one_session, home):
+    one_session.run("%matplotlib inline")
+    (home / "bad.py").write_text(SCRIPT)
+    with one_session.connect() as client:
+        client.get_context()
+        one_session.run("%run bad.py")
+        assert cell(client)["scripts"][0]["code"] == SCRIPT.rstrip()

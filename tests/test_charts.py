@@ -43,6 +43,16 @@ def test_charts_come_as_images_or_words_and_never_as_scripts(start_session, home
     for name, holds in {"pf": "Response", "ac": "Bars", "bf": "Lines", "styled": "yellow"}.items():
         assert session.jk("export", name, f"{name}.html").returncode == 0
         assert holds in (home / f"{name}.html").read_text()
+    session.run(
+        "rows = pd.DataFrame({'n': range(6000)}); many = alt.Chart(rows).mark_point()\n"
+        "pd.set_option('styler.render.max_elements', 100); long = rows.style\n"
+        "fresh = bokeh.plotting.figure(); fresh.line([1], [2]);"
+    )
+    for name in ("many", "long"):
+        assert session.jk("export", name, f"{name}.html").returncode == 0
+        assert "5999" in (home / f"{name}.html").read_text()
+    assert session.jk("export", "fresh", "fresh.html").returncode == 0
+    assert session.value("fresh.document is None")
     assert session.jk("export", "ac", "ac.pdf").returncode == 0
     assert (home / "ac.pdf").read_bytes().startswith(b"%PDF")
     refused = session.jk("export", "pf", "pf.png")

@@ -1,5 +1,7 @@
 """Working in a failed, paused or running frame."""
 
+from contextlib import suppress
+
 import pytest
 
 from jk_cli import InvalidRequest
@@ -90,6 +92,7 @@ def test_code_runs_at_once_in_a_paused_frame(session, client, home, monkeypatch)
         tried = client.try_code("weights.append(n); n = 0; weights, offset", timeout=60)
         assert tried.result_python == ([1, 2, 7], 100), tried.traceback
     assert client.eval_expression("1 / 0").ename == "ZeroDivisionError"
+    assert client.eval_expression("weights.append(9)").changes and client.undo(timeout=20).ok
     assert client.execute("late = 1", timeout=0.3).started is False
     assert client.status().state == "debugging"
     session.user.input("continue")
@@ -166,3 +169,44 @@ def test_a_stack_keeps_the_users_frames_and_marks_what_is_cut(local_session, hom
     assert functions[:5] == ["<module>", "<module>", "middle", "deepcopy", "__deepcopy__"]
     assert stack[4]["left_out_before"] == 6 and "... 6 more frames" in text
     assert "spyder_kernels" not in text and "IPython" not in text
+
+
+def test_a_function_that_holds_its_locals_is_left_alone(one_session):
+    gate = Gate()
+    with one_session.connect() as client:
+        client.get_context()
+        cell = one_session.user.execute(
+            f"def fit(rate=1):\n    given = locals()\n    exec({gate.code!r}, {{}})\n"
+            "    return list(given)\nanswer = fit()"
+        )
+        gate.wait_until_entered()
+        with suppress(InvalidRequest):
+            client.get_variable("rate", frame="fit")
+        gate.open()
+    one_session.reply(cell)
+    assert one_session.value("answer") == ["rate"]
+
+
+def test_a_failed_comprehension_has_its_functions_variables(one_session):
+    code = "data = [5]\ndef norm(data): return sum(1 / v for v in data)\nnorm([1, 0])"
+    with one_session.connect() as client:
+        client.get_context()
+        one_session.run(code, status="error")
+        listed = client.list_variables(error=True).result_python
+        assert {entry["name"]: entry["repr"] for entry in listed} == {"data": "[1, 0]", "v": "0"}
+        one_session.run("for x in range(3): 1 / (2 - x)", status="error")
+        assert client.get_variable("x", error=True).warnings == []
+        one_session.run("x = 77")
+        assert "since the error" in client.get_history(error=True).warnings[0]
+
+
+def test_a_cell_that_awaits_has_frames(one_session, home):
+    with one_session.connect() as client:
+        client.get_context()
+        one_session.user.execute(
+            "import asyncio\nasync def fetch(page):\n    open('started', 'w').close()\n"
+            "    await asyncio.sleep(600)\nawait fetch(3)"
+        )
+        eventually((home / "started").exists)
+        assert client.profile(0.2).result_python["lines"][0]["line"] == 4
+        assert client.get_variable("page", frame="fetch").result_python == 3

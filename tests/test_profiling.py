@@ -96,7 +96,19 @@ def test_memory_is_what_each_variable_keeps_alive(one_session):
     assert "GB" not in lines["wide"]
 
 
-def test_very_many_objects_are_estimated_and_marked(one_session):
-    one_session.run("values = [float(n) for n in range(3_500_000)]")
-    entry = one_session.jk("vars", "--memory", "--json").json["result_python"]["variables"][0]
-    assert entry["estimated"] and entry["bytes"] == pytest.approx(3_500_000 * 32, rel=0.1)
+def test_what_is_estimated_or_out_of_sight_is_marked(start_session):
+    session = start_session("ipykernel7-zoo")
+    session.run(
+        "import numpy as np, pyarrow as pa, PIL.Image\n"
+        "values = [float(n) for n in range(3_500_000)]; values[7] = np.ones(5_000_000)\n"
+        "table = pa.table({'a': np.arange(4_000_000) * 2}); part = table.slice(0, 5)\n"
+        "class Settings: grid = np.ones(2_000_000)\n"
+        "image = PIL.Image.new('L', (2000, 2000))"
+    )
+    report = session.jk("vars", "--memory", "--json").json["result_python"]
+    found = {entry["name"]: entry for entry in report["variables"]}
+    assert found["values"]["estimated"]
+    assert found["values"]["bytes"] == pytest.approx(3_500_000 * 32 + 40e6, rel=0.1)
+    assert round((found["table"]["bytes"] + found["part"]["bytes"]) / 1e6) == 32
+    assert round(found["Settings"]["bytes"] / 1e6) == 16
+    assert [name for name in found if found[name]["at_least"]] == ["image"]

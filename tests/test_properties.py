@@ -10,11 +10,10 @@ from jupyter_client.session import Session
 
 from jk_cli import ConnectionFileError
 from jk_cli.client.json_cap import dumps
-from jk_cli.guest import json_form
+from jk_cli.guest import json_form, terminal_text
 from jk_cli.guest.inspect import names
 from jk_cli.guest.inspect.masking import mask_text
 from jk_cli.guest.inspect.values import Encoder
-from jk_cli.render import terminal_text
 from jk_cli.render.transcript import Transcript
 from jk_cli.setup import json_edit
 from jk_cli.transport import connection, wire

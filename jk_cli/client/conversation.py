@@ -48,7 +48,7 @@ class Conversation:
         # The guest's last hello, if it is installed.
         self.guest: Hello | None = None
         # When the kernel was last seen free: on our clock, and on its own.
-        self.free_at = (0.0, 0.0)
+        self.free_at = (float("-inf"), 0.0)
         # An unanswered request on control, when it was sent, and a hello sent after it.
         self._asked: tuple[str, float, str | None] | None = None
         # Sent with every request: the `grant` on record, and whether it is `by_user`.

@@ -74,7 +74,7 @@ OPERATIONS = {
         _changing("exec", "run.cells:execute", works_without_guest=True),
         _changing("eval", "run.cells:evaluate", runs_when_paused=True),
         _changing("bash", "run.processes:run_bash"),
-        _changing("undo", "snapshot.undo:undo"),
+        _changing("undo", "snapshot.undo:undo", runs_when_paused=True),
         Operation(
             "try",
             "trial.supervisor:try_code",

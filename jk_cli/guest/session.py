@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from types import FrameType
 from typing import Any, Literal, Mapping
 
 from .access import Access
@@ -86,7 +87,8 @@ class Session:
 
     def refresh_front_end(self) -> None:
         """Spyder's Variable Explorer follows this event."""
-        self.shell.events.trigger("post_execute")
+        if not self.paused():  # It would also show the paused cell's half-drawn figure.
+            self.shell.events.trigger("post_execute")
 
     def _note_start(self, _original: object, info: Any) -> None:
         if not self.current_run:
@@ -114,7 +116,14 @@ class Session:
 
     def running_steps(self) -> list[stacks.Step]:
         is_a_read = threading.current_thread() is self.main_thread
-        return [] if is_a_read or not self.is_busy else stacks.running_steps(stacks.main_frames())
+        if is_a_read or not self.is_busy:
+            return []
+        steps = stacks.running_steps(stacks.main_frames())
+        return steps or stacks.running_steps(self.awaiting_frames())
+
+    def awaiting_frames(self) -> list[FrameType]:
+        """Those of a cell that is suspended at an `await`, innermost first."""
+        return []
 
     def state(self) -> tuple[Literal["idle", "busy", "debugging"], Running | None]:
         run, work = self.current_run, self.users_work

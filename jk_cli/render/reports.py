@@ -202,13 +202,19 @@ def memory(facts: Facts) -> list[str]:
         kind = entry.get("type", "").rpartition(".")[2]
         about = [kind, _shape(entry["shape"]) if "shape" in entry else ""]
         about += [f"shares {_size(size)} with {name}" for name, size in entry["shares"].items()][:4]
-        size = "about " * entry["estimated"] + _size(entry["bytes"])
+        size = ("at least " if entry["at_least"] else "about " * entry["estimated"]) + _size(
+            entry["bytes"]
+        )
         rows.append([size, entry["name"], ", ".join(filter(None, about))])
-    lines = [f"The process uses {total}. What variables share is counted once.", *table(rows)]
+    counted = _size(sum(entry["bytes"] for entry in facts["variables"]) + facts["bytes_left_out"])
+    heading = f"The process uses {total}, and jk finds {counted} in variables."
+    lines = [f"{heading} What they share is counted once.", *table(rows)]
     if facts["variables_left_out"]:
         lines.append(f"{facts['variables_left_out']:,} more take {_size(facts['bytes_left_out'])}.")
     if any(entry["estimated"] for entry in facts["variables"]):
-        lines.append('"about" marks an estimate from a sample of very many objects.')
+        lines.append('"about": from a sample, or Polars data, whose sharing jk cannot see.')
+    if any(entry["at_least"] for entry in facts["variables"]):
+        lines.append('"at least": it also holds memory in a C library, which jk cannot measure.')
     if facts["undo_bytes"] >= 1e6:
         lines.append(f"jk holds {_size(facts['undo_bytes'])} for undo: see `jk undo --forget`.")
     return lines

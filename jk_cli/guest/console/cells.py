@@ -14,7 +14,7 @@ from ..inspect import charts
 from ..inspect.errors import Failure
 from ..inspect.static import is_a
 from ..run import sources
-from ..run.widgets import progress_bar
+from ..run.widgets import is_capturing, progress_bar
 from ..terminal_text import clean
 from .stacks import outwards_from
 
@@ -67,10 +67,11 @@ class Output:
 
     def take(self, kind: str, content: Mapping[str, Any]) -> None:
         """A message of Jupyter's protocol."""
+        if kind == "clear_output" and is_capturing():
+            return
         with self._lock:
             if self._clears_next or (kind == "clear_output" and not content.get("wait")):
-                self._parts, self._size, self._live, self.image_count = [], 0, {}, 0
-                self.images.clear()
+                self._clear()
             self._clears_next = kind == "clear_output" and bool(content.get("wait"))
             if kind == "stream":
                 self.write(content["text"])
@@ -80,8 +81,9 @@ class Output:
     def _display(self, kind: str, content: Mapping[str, Any]) -> None:
         data = charts.without_scripts(content["data"])
         text = _within_bounds(str(data.get("text/plain", "")))
-        if text.startswith("<IPython."):
-            text = _within_bounds(str(data.get("text/markdown") or data.get("text/html") or text))
+        if text.startswith(("<IPython.", "<pandas.io.formats.style.")):
+            page = charts.visible_text(str(data.get("text/html", ""))[: 20 * LAST_CHARS])
+            text = _within_bounds(str(data.get("text/markdown") or page or text))
         key, bar = (content.get("transient") or {}).get("display_id"), progress_bar(data)
         image = {form: data[form] for form in IMAGE_TYPES if form in data}
         if image and sum(map(len, image.values())) < KEPT_CHARS / KEPT_IMAGES / 2:
@@ -97,8 +99,12 @@ class Output:
             self.write(text + "\n")
 
     def discard(self) -> None:
-        self.take("clear_output", {})
+        self._clear()
         self.result = None
+
+    def _clear(self) -> None:
+        self._parts, self._size, self._live, self.image_count = [], 0, {}, 0
+        self.images.clear()
 
     def settle(self) -> None:
         """A widget must not live on in our hands."""
@@ -164,6 +170,10 @@ class Cells:
         failed = (c for c in reversed(self.all()) if c.failure and c.by == "user")
         cell = next(failed, None)
         return cell if cell and cell.failure and cell.failure.identity == id(error) else None
+
+    def have_run_since_the_error(self) -> bool:
+        cell = self.failed_with(vars(sys)["last_value"])
+        return cell is not None and cell is not self._cells[-1]
 
     def note_agents_error(self, name: str, traceback: list[str]) -> None:
         cell = self._cells[-1]

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..inspect import charts, errors, trust
 from ..inspect.figures import open_figures, record_figure
-from ..inspect.masking import mask_text
+from ..inspect.masking import MASK, is_secret_name, mask_text
 from ..inspect.previews import shorten
 from ..inspect.summaries import summarise, variables_of
 from ..protocol import Facts
@@ -22,6 +22,7 @@ from .scopes import Scope
 FRAME_VARIABLES = 40
 CONTEXT_LINES, CONTEXT_CHARS = 6, 400
 CHARTS_SHOWN = 5
+_SHORTEST_SECRET = 6
 _SOURCE_CHARS = 100_000
 
 
@@ -75,6 +76,15 @@ def _users_latest(session: Session) -> Cell | None:
     return next((c for c in reversed(cells) if c.number is not None or c is running), None)
 
 
+def _mask_output(session: Session, text: str) -> str:
+    """A credential that is printed has no name beside it, so it is known by its value."""
+    variables = {**os.environ, **variables_of(session.shell)}.items()
+    secrets = [v for k, v in variables if type(v) is str and is_secret_name(k) and k[-3:] != "PWD"]
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK) if len(secret) >= _SHORTEST_SECRET else text
+    return mask_text(text)
+
+
 def _shown_by(cell: Cell) -> str:
     return "\n".join(filter(None, [cell.output.text(), cell.output.result]))
 
@@ -82,7 +92,7 @@ def _shown_by(cell: Cell) -> str:
 def latest_output(session: Session) -> Facts | None:
     """The end of what the running cell has shown, or else the user's last one."""
     cell = session.cells.running or _users_latest(session)
-    text = mask_text(_shown_by(cell)[-CONTEXT_CHARS - 6000 :]) if cell else ""
+    text = _mask_output(session, _shown_by(cell)[-CONTEXT_CHARS - 6000 :]) if cell else ""
     if not (cell and text):
         return None
     end = "\n".join(text.split("\n")[-CONTEXT_LINES:])[-CONTEXT_CHARS:]
@@ -111,10 +121,12 @@ def one_cell(session: Session, run: Recorder, number: int | None) -> None:
         run.warn(f"Its output is unknown, since the cell {why}.")
     if output.image_count > len(output.images):
         run.warn(f"It showed {output.image_count} images, of which {len(output.images)} are kept.")
-    report["output"] = mask_text(output.text()) if cell.has_output else None
-    report["result"] = output.result and mask_text(output.result)
+    report["output"] = _mask_output(session, output.text()) if cell.has_output else None
+    report["result"] = output.result and _mask_output(session, output.result)
     failure = cell.failure
-    report["traceback"] = mask_text(failure.text(session.shell)).splitlines() if failure else []
+    report["traceback"] = (
+        _mask_output(session, failure.text(session.shell)).splitlines() if failure else []
+    )
     _show_images(run, [(cell, image) for image in list(output.images)])
     run.emit("report", report)
 
@@ -127,16 +139,17 @@ def last_error(session: Session, run: Recorder) -> None:
     in_reach: dict[str, Any] = {}
     if last.steps:
         frame, place = errors.innermost_own(last.steps)
-        if place.function != "<module>":
-            in_reach = Scope(session, {"error": True, "frame": None}).listed()
+        scope = Scope(session, {"error": True, "frame": None})
+        in_reach = {} if place.function == "<module>" else scope.listed()
         # Of the globals, only those that the failing code mentions are of interest.
         known = variables_of(shell, frame.f_globals)
         for name in (name for name in frame.f_code.co_names if name in known):
             in_reach.setdefault(name, known[name])
+        scope.warn_of(run, in_reach)
     shown = [item for item in in_reach.items() if not issubclass(type(item[1]), types.ModuleType)]
     report = {
         **last.summary,
-        "traceback": mask_text(errors.traceback_of(shell, last)).splitlines(),
+        "traceback": _mask_output(session, errors.traceback_of(shell, last)).splitlines(),
         "stack": stacks.outline(shell, last.steps),
         "variables": summarise(dict(shown[:FRAME_VARIABLES]), 80),
     }

@@ -143,6 +143,7 @@ def profile(session: Session, run: Run, seconds: float) -> None:
             due = time.monotonic() + (pause := pauses.expovariate(1 / MEAN_PAUSE_SECONDS))
             lines = stacks.main_lines(pause)
             late, sample = max(time.monotonic() - due, 0), _sample(lines)
+            sample = sample or _sample({f: f.f_lineno for f in session.awaiting_frames()})
             del lines  # A frame that has returned must not keep its variables alive.
             if (session.current_run, session.users_work) != work:
                 run.warn("The cell ended while it was being sampled.")

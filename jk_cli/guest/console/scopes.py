@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import builtins
+import dis
 import re
+import sys
+from inspect import CO_OPTIMIZED
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Iterable
 
 from ..inspect import errors
 from ..inspect.summaries import variables_of
 from ..protocol import Where
 from ..run.recorder import Recorder, Refusal
+from ..run.tracebacks import Place
 from . import stacks
 from .stacks import Step
 
 if TYPE_CHECKING:
     from ..session import Session
 
+LATER_CELLS = "Cells have run since the error, and global variables are as they are now."
 _SEE_ALL = {"locals", "vars", "dir", "eval", "exec", "globals"}
 
 
@@ -35,11 +41,43 @@ class Scope:
         self.is_paused = paused is not None
         self.shell = Console(shell) if paused else shell
         self._real_shell = shell
-        step = _chosen(session, paused, where) if where else None
-        self.frame = step.frame if step else paused.frame if paused else None
-        self.is_asked_for = step is not None
+        steps = _steps(session, paused, where) if where else paused.steps if paused else []
+        self.frame = paused.frame if paused else None
+        if where:
+            self.frame = _chosen(shell, steps, where).frame
+        self.is_asked_for = where is not None
         # What the frame itself holds: a function's locals, or the globals of a file's top level.
-        self.own = stacks.locals_of(self.frame, paused) if self.frame else {}
+        self.own: dict[str, Any] = {}
+        # Why a name's value may not be the one that the caller expects.
+        self.doubts: dict[str, str] = {}
+        has_failed = bool(where and where["error"])
+        for frame in _with_enclosing(self.frame, steps) if self.frame else ():
+            variables = stacks.locals_of(frame, paused, is_running=not (paused or has_failed))
+            self.own.update({k: v for k, v in variables.items() if str(k)[:1] != "."})
+            self._note_unset(frame)
+        for step in steps if has_failed else ():
+            if step.frame is self.frame:
+                self._note_lost(step.place)
+        if has_failed and self.frame and session.cells.have_run_since_the_error():
+            moved_on = {*self.frame.f_globals} - self.own.keys()
+            for name in self.own if self.frame.f_locals is self.frame.f_globals else moved_on:
+                self.doubts.setdefault(name, LATER_CELLS)
+
+    def _note_unset(self, frame: FrameType) -> None:
+        code = frame.f_code
+        for name in {*code.co_varnames, *code.co_cellvars, *code.co_freevars} - self.own.keys():
+            self.doubts[name] = (
+                f"`{name}` has no value in {code.co_name}, so this is the global one."
+            )
+
+    def _note_lost(self, place: Place) -> None:
+        """From Python 3.12, a comprehension's variables are gone once it has failed."""
+        for step in dis.get_instructions(place.code) if sys.version_info >= (3, 12) else ():
+            at: Any = step.positions
+            if step.opname == "LOAD_FAST_AND_CLEAR" and at.lineno <= place.line <= at.end_lineno:
+                self.doubts[step.argval] = (
+                    f"`{step.argval}` is not the comprehension's own, which Python has dropped."
+                )
 
     def namespace(self) -> dict[str, Any]:
         """A copy of everything in reach: as for code in the frame, and then the console's."""
@@ -69,14 +107,21 @@ class Scope:
             if name in words and (name not in console or console[name] is not value)
         }
 
-    def note_unset(self, run: Recorder, names: Iterable[str]) -> None:
-        """A local that has no value yet must not pass for one that has."""
-        if self.frame is None:
-            return
-        code = self.frame.f_code
-        unset = {*code.co_varnames, *code.co_cellvars, *code.co_freevars} - self.own.keys()
-        for name in sorted(unset.intersection(names) & self.namespace().keys()):
-            run.warn(f"`{name}` has no value in {code.co_name}, so this is the global `{name}`.")
+    def warn_of(self, run: Recorder, names: Iterable[str]) -> None:
+        doubtful = self.doubts.keys() & names
+        for name in sorted(doubtful & self.namespace().keys() if doubtful else ()):
+            run.warn(self.doubts[name])
+
+
+def _with_enclosing(frame: FrameType, steps: list[Step]) -> list[FrameType]:
+    """A comprehension or a lambda is a frame of its own, but reads as a part of its function."""
+    frames, callers = [frame], [step.frame for step in steps]
+    for caller in reversed(callers[: callers.index(frame)] if frame in callers else []):
+        code = frames[0].f_code
+        is_inside = any(constant is code for constant in caller.f_code.co_consts)
+        if code.co_name[:1] == "<" and is_inside and caller.f_code.co_flags & CO_OPTIMIZED:
+            frames.insert(0, caller)
+    return frames
 
 
 def _steps(session: Session, paused: stacks.Paused | None, where: Where) -> list[Step]:
@@ -97,8 +142,8 @@ def _steps(session: Session, paused: stacks.Paused | None, where: Where) -> list
     return steps
 
 
-def _chosen(session: Session, paused: stacks.Paused | None, where: Where) -> Step:
-    steps, wanted = _steps(session, paused, where), where["frame"]
+def _chosen(shell: Any, steps: list[Step], where: Where) -> Step:
+    wanted = where["frame"]
     if wanted is None:
         return errors.innermost_own(steps)
     found = [
@@ -108,7 +153,7 @@ def _chosen(session: Session, paused: stacks.Paused | None, where: Where) -> Ste
         or wanted == getattr(step.place.code, "co_qualname", None)
     ]
     if not found:
-        shown = stacks.outline(session.shell, steps)
+        shown = stacks.outline(shell, steps)
         choices = ", ".join(f"{frame['number']} ({frame['function']})" for frame in shown)
         raise Refusal(f"There is no frame {wanted[:80]!r} at the moment. Choose from: {choices}.")
     return errors.innermost_own(found)

@@ -15,6 +15,7 @@ from typing import Any, Iterator, Mapping, NamedTuple
 from ..inspect.masking import mask_text
 from ..inspect.previews import shorten
 from ..protocol import Facts
+from ..run.recorder import Refusal
 from ..run.tracebacks import Place, is_installed, is_machinery, is_users, label, place_at
 from . import main_thread
 
@@ -28,17 +29,21 @@ def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def main_lines(after_seconds: float = 0) -> dict[FrameType, int]:
-    """The main thread's frames, innermost first, with the line that each is at.
-
-    All in one call to C, during which it cannot move on: a generator forgets its caller.
-    """
+def _walk(after_seconds: float) -> Iterator[tuple[FrameType, int]]:
     pause: Any = filter(None, map(time.sleep, [after_seconds] if after_seconds else []))
     threads = chain(pause, starmap(sys._current_frames, [()]))
     innermost = map(itemgetter(threading.main_thread().ident), threads)
     outwards: Any = accumulate(chain(innermost, repeat("f_back")), getattr)
     frames, again = tee(takewhile(bool, outwards))
-    return dict(zip(frames, map(attrgetter("f_lineno"), again)))
+    return zip(frames, map(attrgetter("f_lineno"), again))
+
+
+def main_lines(after_seconds: float = 0) -> dict[FrameType, int]:
+    """The main thread's frames, innermost first, with the line that each is at.
+
+    All in one call to C, during which it cannot move on: a generator forgets its caller.
+    """
+    return dict(_walk(after_seconds))  # A local that held this very frame would be a cycle.
 
 
 def main_frames() -> list[FrameType]:
@@ -133,7 +138,7 @@ def _is_being_debugged() -> bool:
     return any(file == bdb.__file__ or "pydev" in file for file in files)
 
 
-def locals_of(frame: FrameType, paused: Paused | None) -> dict[str, Any]:
+def locals_of(frame: FrameType, paused: Paused | None, is_running: bool) -> dict[str, Any]:
     """A copy. Before Python 3.13, reading `f_locals` refills a dict that the frame keeps."""
     if paused and paused.edited is not None:
         if paused.frame is frame:
@@ -141,7 +146,14 @@ def locals_of(frame: FrameType, paused: Paused | None) -> dict[str, Any]:
         if paused.stopped is frame and sys.version_info < (3, 13):
             # The user has moved up from it. Store their edits now, as going on would.
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
-    kept, code = frame.f_locals, frame.f_code
+    code = frame.f_code
+    is_refilled = is_running and sys.version_info < (3, 13) and code.co_flags & _HAS_FAST_LOCALS
+    if is_refilled and {"locals", "vars"}.intersection(code.co_names):
+        raise Refusal(
+            f"{code.co_name} uses `locals()`, and on this Python a look at its variables would "
+            "change the dict that it got. Nothing was read. Choose another frame, or wait."
+        )
+    kept = frame.f_locals
 
     def let_go() -> None:
         """Or that dict keeps alive what the function goes on to delete: an open file, say."""
@@ -153,7 +165,6 @@ def locals_of(frame: FrameType, paused: Paused | None) -> dict[str, Any]:
                 kept.pop(name, None)
 
     variables = dict(kept)
-    is_running = not paused and frame.f_trace is None and frame in main_frames()
-    if is_running and type(kept) is dict and code.co_flags & _HAS_FAST_LOCALS:
+    if is_refilled and frame.f_trace is None:
         main_thread.call_soon(let_go)
     return variables

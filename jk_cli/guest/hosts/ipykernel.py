@@ -6,6 +6,7 @@ by the user's errors, and abort nothing themselves.
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import json
 import sys
@@ -13,6 +14,7 @@ import threading
 import time
 from contextlib import ExitStack
 from functools import partial
+from types import CoroutineType, FrameType
 from typing import Any, Callable, Dict, Mapping
 
 from ..console import stacks
@@ -21,7 +23,7 @@ from ..hooks import hook, swap
 from ..operations import SESSION_MARK
 from ..protocol import Ended, Reply, Started
 from ..run import stale
-from ..run.recorder import as_text
+from ..run.recorder import as_json
 from ..service import PACKAGE, Service
 from ..session import Session
 from .repairs import repair
@@ -40,7 +42,7 @@ def _is_ours(message: Message | None) -> bool:
 
 def _packed(content: Mapping[str, object]) -> bytes:
     """As ASCII. The kernel's own packer fails on a lone surrogate."""
-    return json.dumps(content, default=as_text, skipkeys=True).encode()
+    return as_json(content).encode()
 
 
 class KernelSession(Session):
@@ -59,11 +61,25 @@ class KernelSession(Session):
         # By the id of each cell's request. Prints pass here in batches, so a flood costs little.
         self._outputs: dict[str, Output] = {}
         hook(undo, self.kernel.session, "send", self._copy_output)
+        if getattr(self.kernel, "iopub_thread", None):
+            hook(undo, self.kernel.iopub_thread, "send_multipart", self._copy_workers_output)
 
     def follow_output(self, output: Output) -> None:
         self._outputs[self.kernel.get_parent("shell")["header"]["msg_id"]] = output
         if len(self._outputs) > _FOLLOWED_CELLS:
             del self._outputs[next(iter(self._outputs))]
+
+    def _copy_workers_output(
+        self, send: Callable[..., Any], parts: list[Any], *args: Any, **kwargs: Any
+    ) -> Any:
+        """A forked worker's messages come through a pipe, ready to be sent."""
+        sent = send(parts, *args, **kwargs)
+        if sys._getframe(2).f_code.co_name == "_handle_pipe_msg":
+            header, parent, _, content = map(json.loads, parts[parts.index(b"<IDS|MSG>") + 2 :][:4])
+            output = self._outputs.get(parent.get("msg_id"))
+            if output and header["msg_type"] in _OUTPUT:
+                output.take(header["msg_type"], content)
+        return sent
 
     def _copy_output(
         self, send: Callable[..., Any], stream: Any, message: Any, *args: Any, **kwargs: Any
@@ -138,6 +154,17 @@ class KernelSession(Session):
         super().interrupt()
         # During a top-level `await`, the signal is noticed only once the event loop wakes.
         self.kernel.io_loop.add_callback(lambda: None)
+
+    def awaiting_frames(self) -> list[FrameType]:
+        for task in asyncio.all_tasks(self.kernel.io_loop.asyncio_loop):
+            frames: list[FrameType] = []
+            coroutine: Any = task.get_coro()
+            while type(coroutine) is CoroutineType and coroutine.cr_frame:
+                frames.append(coroutine.cr_frame)
+                coroutine = coroutine.cr_await
+            if any(frame.f_code.co_name == "run_code" for frame in frames):
+                return frames[::-1]
+        return []
 
     def wake_debugger(self) -> None:
         if hasattr(self.kernel, "interrupt_eventloop"):  # Spyder's waits in the GUI's loop.

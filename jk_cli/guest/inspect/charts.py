@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib
 import io
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from html.parser import HTMLParser
 from typing import Any, Mapping
 
 from .kinds import base_named, dotted
@@ -96,10 +97,38 @@ def as_image(chart: Any, file_format: str, dpi: float | None = None) -> bytes:
 
 
 def as_page(chart: Any) -> str:
-    if library_of(chart) == "Bokeh":
-        return str(importlib.import_module("bokeh.embed").file_html(chart, "cdn"))
-    options = {"doctype_html": True} if library_of(chart) == "styled" else {}
-    return str(chart.to_html(**options))
+    library = library_of(chart)
+    if library == "Bokeh":  # Without a document of its own, the chart would join the page's.
+        return str(importlib.import_module("bokeh.embed").file_html(chart, "cdn", _always_new=True))
+    with ExitStack() as no_limit:
+        if library == "Altair":
+            no_limit.enter_context(sys.modules["altair"].data_transformers.disable_max_rows())
+        if library != "styled":
+            return str(chart.to_html())
+        rows, columns = (size + 1 for size in chart.data.shape)
+        limit = ("styler.render.max_elements", rows * columns * 2)
+        no_limit.enter_context(sys.modules["pandas"].option_context(*limit))
+        return str(chart.to_html(doctype_html=True, max_rows=rows, max_columns=columns))
+
+
+class _Words(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+
+    def handle_data(self, data: str) -> None:
+        if data.strip() and not self.cdata_elem:  # Not in a script or a style.
+            self.pieces.append(" ".join(data.split()))
+
+    def handle_endtag(self, tag: str) -> None:
+        self.pieces += ["\n"] * (tag in ("tr", "p", "div", "li", "h1", "h2", "h3"))
+
+
+def visible_text(page: str) -> str:
+    words = _Words()
+    words.feed(page)
+    lines = " ".join(words.pieces).split("\n")
+    return "\n".join(filter(None, map(str.strip, lines)))
 
 
 def _with_image(chart: Any, words: str) -> dict[str, Any]:
@@ -128,5 +157,6 @@ def without_scripts(data: Mapping[str, Any], may_draw: bool = False) -> dict[str
         is_a_chart = any(
             mark in (page or "") for mark in ("Plotly.newPlot", "data-root-id", "vegaEmbed")
         )
-        kept["text/plain"] = "<A chart that only a browser can draw>" * is_a_chart
+        words = "<A chart that only a browser can draw>" if is_a_chart else visible_text(page or "")
+        kept["text/plain"] = words
     return kept

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 import traceback
@@ -15,7 +16,7 @@ from . import trust
 from .kinds import type_name
 from .masking import mask_text
 from .previews import preview, shorten
-from .static import attributes, class_attribute, is_a, name_of, package_of
+from .static import attributes, class_attribute, instance_dict, is_a, name_of, package_of
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -37,6 +38,10 @@ def message_of(error: BaseException) -> str:
         type(method) is types.WrapperDescriptorType
         and package_of(method.__objclass__) == "builtins"
     )
+    # Such as that of `CalledProcessError`.
+    home = method.__code__.co_filename if type(method) is types.FunctionType else ""
+    is_standard = home.startswith(os.path.dirname(os.__file__)) and "-packages" not in home
+    is_built_in |= is_standard and trust.first_foreign(attributes(error)) is None
     if is_built_in and _holds_plain_values(error):
         return str(error)
     texts = [part if type(part) is str else preview(part, 200) for part in arguments]
@@ -54,7 +59,12 @@ def _chain(error: BaseException) -> list[tuple[BaseException, str]]:
         error = context if cause is None else cause
         link = "While handling that" if cause is None else "As a direct result"
         chain.insert(0, (error, f"\n{link}, another exception occurred:\n\n"))
-    return chain
+    last = chain[-1][0]
+    members = attributes(last).get("exceptions") if "Group" in name_of(type(last)) else None
+    members = [m for m in members if is_a(m, BaseException)] if type(members) is tuple else []
+    return [
+        (member, "\nThat is a member of the group below.\n\n") for member in members[:5]
+    ] + chain
 
 
 class Failure:
@@ -79,7 +89,12 @@ class Failure:
             if is_the_parsers(part, places):
                 places.clear()
             message = self.message if part is error else message_of(part)[:_MESSAGE_CHARS]
-            self._parts.append((places, f"{type_name(type(part))}: {message}\n{link}"))
+            notes = (instance_dict(part) or {}).get("__notes__")
+            notes = (
+                [n[:_MESSAGE_CHARS] for n in notes if type(n) is str] if type(notes) is list else []
+            )
+            ending = "\n".join([f"{type_name(type(part))}: {message}", *notes, link])
+            self._parts.append((places, ending))
 
     def text(self, shell: Any) -> str:
         lines = []

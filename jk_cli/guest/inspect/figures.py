@@ -92,7 +92,7 @@ def changed_figures(run: Recorder, shell: Any, code: str) -> Iterator[None]:
         shell.events.unregister("post_execute", note_changes)
         for figure, stale in was_stale.items():
             figure._stale |= stale
-    for figure in [] if run.has_shown_an_image else list(changed)[-CHANGED_FIGURES_SHOWN:]:
+    for figure in [f for f in changed if id(f) not in run.displayed][-CHANGED_FIGURES_SHOWN:]:
         try:
             record_figure(run, figure, repr(figure))
         except Exception as error:

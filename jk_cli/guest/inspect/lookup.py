@@ -95,7 +95,7 @@ def _attribute(value: Any, name: str) -> Any:
 
 def look_up(session: Session, run: Recorder, name: str, where: Where | None) -> Any:
     (variable, steps), scope = names.parse(name), Scope(session, where)
-    scope.note_unset(run, [variable])
+    scope.warn_of(run, [variable])
     value = scope.namespace().get(variable, ABSENT)
     if value is ABSENT:
         raise NameError(f"name {variable!r} is not defined; `jk vars` lists the variables")

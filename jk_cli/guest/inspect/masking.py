@@ -39,6 +39,7 @@ _QUOTED = re.compile(
     r"""('{3}|"{3}|['"])(.{1,5000}?)(?:\3|$))""",
     re.MULTILINE,
 )
+_AFTER_A_LABEL = re.compile(r"""['"], (?:(['"])(.{1,5000}?)\1|[\w.]{1,200}[,)\[])""")
 # `?token=text`, `Pwd=text;`, `a=1,password=text` and `%env NAME=text`.
 _BARE = re.compile(
     r"""(?:^|(?<=[?&;,\s'"]))([\w-]{1,80})=(?!=)([^\s&;'"(),]{1,5000})(?=[\s&;,'"]|$)"""
@@ -85,7 +86,10 @@ def _secrets_in(text: str) -> Iterator[tuple[int, int]]:
     for source in {text, lines}:
         for match in _QUOTED.finditer(source):
             if is_secret_name(match[1]):
-                yield match.span(4)
+                # In `print("token:", "text")`, that quote closes the label.
+                labelled = _AFTER_A_LABEL.match(source, match.start(3))
+                if not labelled or labelled[2]:
+                    yield labelled.span(2) if labelled else match.span(4)
     for match in _BARE.finditer(lines):
         if is_secret_name(match[1]) and match[2] not in (match[1], "None"):
             yield match.span(2)

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import array
+import builtins
 import gc
 import mmap
 import os
 import sys
 import time
 import types
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import compress
 from typing import Any, Callable, Iterable
 
 from ..protocol import Facts
-from ..reach import belongs_to_the_kernel
-from ..snapshot.libraries import payload, plain
-from .kinds import SCALARS, base_named, kind_of, memory_owner
-from .static import is_a, mro, namespace_of, package_of
+from ..reach import belongs_to_the_kernel, is_own_class
+from ..run.own_modules import names_in
+from ..snapshot.classify import has_state_in_c
+from ..snapshot.libraries import plain
+from .kinds import DATA, SCALARS, base_named, kind_of, memory_owner
+from .static import is_a, mro, name_of, namespace_of, package_of
 
 # After this long, and for a container this large, a sample stands for the whole.
 EXACT_SECONDS = 1.2
@@ -26,8 +29,11 @@ _SHARING_SECONDS = 0.2
 _NOTABLE_BYTES = 100_000
 _HUGE = 3_000_000
 _BATCH = 50_000
-_SAMPLE = 2000
-_CODE = (types.ModuleType, type, types.CodeType, types.BuiltinFunctionType)
+_SAMPLE = 5000
+_TYPICAL = 10
+_HEADER_BYTES = 16
+_KNOWN_PACKAGES = ("numpy", "pandas", "matplotlib")
+_CODE = (types.ModuleType, types.CodeType, types.BuiltinFunctionType)
 _BUFFERS = (bytes, bytearray, memoryview, array.array, mmap.mmap)
 
 
@@ -58,10 +64,34 @@ def _measure_for(cls: type) -> Callable[[Any], int]:
     )
 
 
+def _hides_memory(cls: type) -> bool:
+    """Whether it is a library's object in C, which does not tell how much it holds."""
+    package = package_of(cls)
+    if package == "builtins":  # Some libraries give their types no module.
+        return name_of(cls)[0].isupper() and name_of(cls) not in {*vars(builtins), "NoneType"}
+    is_a_library = "-packages" in str(names_in(sys.modules.get(package)).get("__file__"))
+    return is_a_library and package not in _KNOWN_PACKAGES and has_state_in_c(cls)
+
+
+def _by_type(objects: list[Any]) -> list[list[Any]]:
+    kinds = list(map(id, map(type, objects)))
+    return [list(compress(objects, map(kind.__eq__, kinds))) for kind in set(kinds)]
+
+
+def _arrow_buffers(value: Any) -> list[Any]:
+    """A slice, or a selection of columns, has the same buffers as the whole."""
+    for name in ("columns", "chunks"):
+        if hasattr(type(value), name):
+            return [buffer for part in getattr(value, name) for buffer in _arrow_buffers(part)]
+    if hasattr(type(value), "buffers"):
+        return [buffer for buffer in value.buffers() if buffer is not None]
+    return [value] if hasattr(type(value), "address") else []
+
+
 class Weight:
     def __init__(self) -> None:
         self.bytes = 0.0
-        self.is_estimated = False
+        self.is_estimated = self.is_partial = False
         # What it holds that was counted for another variable.
         self.shared: dict[str, list[Any]] = defaultdict(list)
 
@@ -70,30 +100,45 @@ class Scales:
     def __init__(self, seconds: float = EXACT_SECONDS) -> None:
         self._exact_until = time.monotonic() + seconds
         self._owners: dict[int, str] = {}
-        # The blocks of memory outside Python's heap, by their addresses or their owners' ids.
-        self._blocks: set[object] = set()
+        # The addresses of the blocks of memory that C libraries own.
+        self._blocks: set[int] = set()
 
     def weigh(self, name: str, values: list[Any]) -> Weight:
         weight, pending = Weight(), [(values, 1.0)]
         while pending:
             objects, factor = pending.pop()
-            is_late = time.monotonic() > self._exact_until
-            if len(objects) > (_SAMPLE * 2 if is_late else _HUGE):
-                sample = objects[:: len(objects) // _SAMPLE | 1]
-                factor, weight.is_estimated = factor * len(objects) / len(sample), True
-                objects[:] = sample  # A second list would make each seem to be shared.
-                sample.clear()
-            elif len(objects) > _BATCH:
-                batch = objects[-_BATCH:]
-                del objects[-_BATCH:]
+            if len(objects) > (_SAMPLE * 2 if time.monotonic() > self._exact_until else _HUGE):
+                samples = self._sampled(objects, factor)
+                weight.is_estimated |= any(times > factor for _, times in samples)
+                pending += samples[1:]
+                objects, factor = samples[0]
+            if len(objects) > _BATCH:
                 pending.append((objects, factor))
-                objects = batch
+                objects, rest = objects[-_BATCH:], objects
+                del rest[-_BATCH:]
             single, multiple = self._unseen(name, objects, weight)
-            for group, times in ((single, factor), (multiple, 1.0)):
-                size, held = self._open(group)
-                weight.bytes += size * times
-                pending += [(held, times)] if held else []
+            for unseen, times in ((single, factor), (multiple, 1.0)):
+                for group in _by_type(unseen):
+                    size, held = self._open(group, weight)
+                    # In a sample, a few of a kind do not stand for many.
+                    scale = times if len(group) >= _TYPICAL else 1.0
+                    weight.bytes += size * scale
+                    pending += [(held, scale)] if held else []
         return weight
+
+    def _sampled(self, objects: list[Any], factor: float) -> list[tuple[list[Any], float]]:
+        """Of the commonest type only, since one array among a million numbers can be most of it."""
+        usual = Counter(map(id, map(type, objects[:: len(objects) // 100]))).most_common(1)[0][0]
+        is_usual = list(map(usual.__eq__, map(id, map(type, objects))))
+        many = list(compress(objects, is_usual))
+        others = list(compress(objects, map(False.__eq__, is_usual)))
+        objects.clear()  # A second list would make each seem to be shared.
+        step = (
+            1
+            if kind_of(type(many[0])) in DATA and len(many) < _HUGE / 10
+            else len(many) // _SAMPLE | 1
+        )
+        return [(many[::step], factor * len(many) / len(many[::step])), (others, factor)]
 
     def _unseen(self, name: str, objects: list[Any], weight: Weight) -> tuple[list[Any], list[Any]]:
         is_single = list(map(_HELD_ONCE.__ge__, _counts(objects)))
@@ -106,57 +151,53 @@ class Scales:
         self._owners.update(dict.fromkeys(by_id, name))
         return list(compress(objects, is_single)), list(by_id.values())
 
-    def _open(self, objects: list[Any]) -> tuple[int, list[Any]]:
-        """Their own size, and what they hold."""
-        kinds = list(map(id, map(type, objects)))
-        size, held = 0, []
-        for kind in set(kinds):
-            group = list(compress(objects, map(kind.__eq__, kinds)))
-            cls = type(group[0])
-            if issubclass(cls, _CODE) or belongs_to_the_kernel(cls):
-                continue
-            if cls is dict:  # Not a namespace, as a frame or a function has.
-                group = [x for x in group if "__builtins__" not in x]
-                held += [key for x in group if len(x) > 100 for key in x if type(key) is str]
-            size += sum(map(_measure_for(cls), group)) + 16 * len(group) * (kind not in SCALARS)
-            if cls is types.FunctionType:
-                held += [part for f in group for part in (f.__closure__, f.__defaults__)]
-            elif kind not in SCALARS:
-                held += gc.get_referents(*group)
-            if kind_of(cls) == "array":
-                size += sum(self._open_array(value, held) for value in group)
-            elif package_of(cls) in ("polars", "pyarrow") or kind_of(cls) == "tensor":
-                size += sum(self._foreign_block(value) for value in group)
+    def _open(self, group: list[Any], weight: Weight) -> tuple[int, list[Any]]:
+        """For objects of one type: their own size, and what they hold."""
+        cls = type(group[0])
+        if issubclass(cls, type):
+            return 0, [
+                v for c in filter(is_own_class, group) for v in list(namespace_of(c).values())
+            ]
+        if issubclass(cls, _CODE) or belongs_to_the_kernel(cls):
+            return 0, []
+        if id(cls) in SCALARS:
+            return sum(map(_measure_for(cls), group)), []
+        held: list[Any] = []
+        if cls is dict:  # Not a namespace, as a frame or a function has.
+            group = [x for x in group if "__builtins__" not in x]
+            held += [key for x in group if len(x) > 100 for key in x if type(key) is str]
+        size = sum(map(_measure_for(cls), group)) + _HEADER_BYTES * len(group)
+        if cls is types.FunctionType:
+            return size, [part for f in group for part in (f.__closure__, f.__defaults__)]
+        if package_of(cls) == "polars" and kind_of(cls) in DATA:
+            weight.is_estimated = True  # It tells nothing of what its tables share.
+            return size + sum(value.estimated_size() for value in group), []
+        held += gc.get_referents(*group)
+        if kind_of(cls) == "array":
+            size += sum(self._open_array(value, held) for value in group)
+        elif base_named(cls, ["torch.Tensor"]):
+            with suppress(RuntimeError):  # A sparse one has no storage.
+                storages = map(sys.modules["torch"].Tensor.untyped_storage, group)
+                size += sum(self._once(s.data_ptr(), s.nbytes()) for s in storages)
+        elif package_of(cls) == "pyarrow":
+            size += sum(self._once(b.address, b.size) for x in group for b in _arrow_buffers(x))
+        else:
+            weight.is_partial |= _hides_memory(cls)
         return size, held
 
     def _open_array(self, value: Any, held: list[Any]) -> int:
         view, owner = plain(value), memory_owner(value)
-        if owner is value and view.dtype.kind == "O":
-            held += view.ravel("K").tolist()
-        elif owner is not value:
+        if owner is value:
+            held += view.ravel("K").tolist() if view.dtype.kind == "O" else []
+        elif kind_of(type(owner)) or is_a(owner, _BUFFERS):
             held.append(owner)
-            # Memory from a C library is held by an object that does not tell its size.
-            if not (
-                kind_of(type(owner))
-                or is_a(owner, _BUFFERS)
-                or package_of(type(owner)) == "pyarrow"
-            ):
-                return self._once(id(owner), view.nbytes * (0 not in view.strides))
+        elif 0 not in view.strides:  # Its owner is a C library's, and does not tell its size.
+            return self._once(view.__array_interface__["data"][0], view.nbytes)
         return 0
 
-    def _foreign_block(self, value: Any) -> int:
-        with suppress(Exception):
-            if base_named(type(value), ["torch.Tensor"]):
-                tensor = sys.modules["torch"].Tensor
-                storage = tensor.untyped_storage(value)
-                return self._once(("tensor", storage.data_ptr()), storage.nbytes())
-            block = payload(value)
-            return self._once(*block) if block else 0
-        return 0
-
-    def _once(self, key: object, size: int) -> int:
-        is_new = key not in self._blocks
-        self._blocks.add(key)
+    def _once(self, address: int, size: int) -> int:
+        is_new = address not in self._blocks
+        self._blocks.add(address)
         return size * is_new
 
 
@@ -173,7 +214,12 @@ def weigh_all(variables: dict[str, Any], others: dict[str, list[Any]]) -> dict[s
     scales = Scales()
     weights = {name: scales.weigh(name, list(held)) for name, held in {**roots, **others}.items()}
     found: dict[str, Facts] = {
-        name: {"bytes": round(w.bytes), "estimated": w.is_estimated, "shares": {}}
+        name: {
+            "bytes": round(w.bytes),
+            "estimated": w.is_estimated,
+            "at_least": w.is_partial,
+            "shares": {},
+        }
         for name, w in weights.items()
     }
     until = time.monotonic() + _SHARING_SECONDS

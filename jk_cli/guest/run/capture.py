@@ -12,6 +12,7 @@ from typing import Any, Callable, Iterator, NoReturn
 
 from ..hooks import Forbidden, hook, swap
 from ..inspect import charts
+from ..inspect.kinds import kind_of
 from ..protocol import EventKind
 from .owners import Owner
 from .recorder import Recorder
@@ -117,6 +118,8 @@ class Capture:
             self._show(kind, content)
 
     def _format(self, usual: Callable[..., Any], value: Any, *args: Any, **kwargs: Any) -> Any:
+        if kind_of(type(value)) == "figure":
+            self._run.displayed.add(id(value))
         if charts.library_of(value) and self._owner.is_agents():
             return charts.forms_of(value), {}
         return usual(value, *args, **kwargs)

@@ -166,7 +166,7 @@ def run_expression(shell: Any, code: str, namespace: dict[str, Any] | None) -> A
 
 def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where | None) -> None:
     shell, scope = session.shell, Scope(session, where)
-    scope.note_unset(run, re.findall(r"\w+", code))
+    scope.warn_of(run, re.findall(r"\w+", code))
     with capture(shell, run), capture_descriptors(run), borrowed_figures(run):
         with run.interruptible():
             if not scope.is_paused:
@@ -175,5 +175,5 @@ def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where
             value = run_expression(shell, code, scope.namespace() if scope.frame else None)
         with run.interruptible():
             record_value(shell, run, value)
-    if run.outcome.get("changes") and not scope.is_paused:
+    if run.outcome.get("changes"):
         session.refresh_front_end()

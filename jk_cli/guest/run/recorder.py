@@ -25,6 +25,10 @@ def as_text(value: object) -> str:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
 
 
+# Not `json.dumps`, which some sessions replace with one that indents.
+as_json = json.JSONEncoder(default=as_text, skipkeys=True).encode
+
+
 class Recorder:
     """Writes each event to `sink` as one line of ASCII JSON: `[kind, payload]`."""
 
@@ -36,7 +40,8 @@ class Recorder:
         self.stop_requested = False
         # Also given the output, as Jupyter's messages.
         self.echo: Callable[[str, dict[str, Any]], None] | None = None
-        self.has_shown_an_image = False
+        # The ids of the figures that it has displayed.
+        self.displayed: set[int] = set()
         self._interruptible = False
         # For each display that changes by itself: how to get its text, and its last text.
         self._live: list[tuple[Callable[[], str], str]] = []
@@ -46,19 +51,18 @@ class Recorder:
         """The code is about to fork, and the child may print too."""
 
     def emit(self, kind: EventKind, payload: object) -> None:
-        self.sink(json.dumps([kind, payload], default=as_text, skipkeys=True).encode() + b"\n")
+        self.sink(as_json([kind, payload]).encode() + b"\n")
 
     def write(self, channel: str, text: str) -> None:
         if self.echo and channel != "long_text":
             self.echo("stream", {"text": text})
         for start in range(0, len(text), PIECE_CHARS):
-            self.sink(f'["{channel}",{json.dumps(text[start : start + PIECE_CHARS])}]\n'.encode())
+            self.sink(f'["{channel}",{as_json(text[start : start + PIECE_CHARS])}]\n'.encode())
 
     def display(self, kind: EventKind, content: dict[str, Any]) -> None:
         """A long text goes ahead in pieces, so that no client has to hold all of it."""
         if self.echo:
             self.echo(kind, content)
-        self.has_shown_an_image |= any(form.startswith("image/") for form in content["data"])
         text = content["data"].get("text/plain")
         if kind != "update_display_data" and isinstance(text, str) and len(text) > PIECE_CHARS:
             self.write("long_text", text)

@@ -58,6 +58,9 @@ def watch_scripts(undo: ExitStack, shell: Any, note: Callable[[str, str], object
         return python
 
     hook(undo, shell, "safe_execfile", from_disk)
+    magics = shell.magics_manager.registry.get("ExecutionMagics")
+    if getattr(magics, "default_runner", None):  # `%matplotlib` has kept the method from before.
+        hook(undo, magics, "default_runner", from_disk)
     runner = shell.magics_manager.registry.get("SpyderCodeRunner")
     if hasattr(runner, "_transform_cell"):
         hook(undo, runner, "_transform_cell", from_the_editor)

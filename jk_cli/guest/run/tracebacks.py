@@ -38,15 +38,20 @@ def is_users(filename: str) -> bool:
     return not (is_generated or is_installed(filename) or is_machinery(filename))
 
 
-def label(shell: Any, filename: str) -> str:
-    """`In[3]` for a cell's temporary file name."""
+def cell_numbers(shell: Any) -> dict[str, int]:
+    """By each cell's temporary file name."""
     if hasattr(shell.compile, "_filename_map"):
-        number = shell.compile._filename_map.get(filename)
-    else:  # IPython 7.
-        cells = reversed(list(enumerate(shell.history_manager.input_hist_raw))[-200:])
-        name_of = shell.compile.get_code_name
-        found = (n for n, code in cells if name_of(code, code, n) == filename)
-        number = next(found, None) if "ipykernel_" in filename[-40:] else None
+        return shell.compile._filename_map  # type: ignore[no-any-return]
+    cells = list(enumerate(shell.history_manager.input_hist_raw))[-200:]  # IPython 7.
+    # Not by their folder, which has the id of the process, and so is another in a fork.
+    numbers = {os.path.basename(shell.compile.get_code_name(c, c, n)): n for n, c in cells}
+    files = {file: os.path.basename(file) for file in vars(linecache)["_ipython_cache"].copy()}
+    return {file: numbers[name] for file, name in files.items() if name in numbers}
+
+
+def label(shell: Any, filename: str) -> str:
+    """`In[3]` for a cell."""
+    number = cell_numbers(shell).get(filename) if is_users(filename) else None
     return filename if number is None else f"In[{number}]"
 
 

@@ -34,13 +34,21 @@ def _as_text(widget: Any) -> str:
     return "".join(pieces).strip()
 
 
+def _widgets() -> dict[str, Any]:
+    module = sys.modules.get("ipywidgets.widgets.widget")
+    if module is None:
+        return {}
+    return module._instances if hasattr(module, "_instances") else module.Widget.widgets  # type: ignore[no-any-return]
+
+
+def is_capturing() -> bool:
+    """Whether an Output widget takes the cell's output just now."""
+    return any(next(_parts(widget)).get("msg_id") for widget in list(_widgets().values()))
+
+
 def progress_bar(data: dict[str, Any]) -> Callable[[], str] | None:
     """If this display holds a progress bar, a function that gives its text at any moment."""
-    module = sys.modules.get("ipywidgets.widgets.widget")
-    if module is None or _VIEW not in data:
-        return None
-    widgets = module._instances if hasattr(module, "_instances") else module.Widget.widgets
-    widget = widgets.get(data[_VIEW]["model_id"])
+    widget = _widgets().get(data[_VIEW]["model_id"]) if _VIEW in data else None
     if widget is None or all(part.get("_view_name") != "ProgressView" for part in _parts(widget)):
         return None
     return partial(_as_text, widget)

@@ -118,7 +118,7 @@ def _written_in_c(cls: type) -> bool:
     )
 
 
-def _has_state_in_c(cls: type) -> bool:
+def has_state_in_c(cls: type) -> bool:
     size = vars(type)["__basicsize__"].__get__
     return any(_written_in_c(base) and size(base) > size(object) for base in mro(cls))
 
@@ -205,7 +205,7 @@ def treatment_of(cls: type) -> Treatment:
         slots = {name: f for name, f in slots_of(cls).items() if is_own_class(f.__objclass__)}
         return Treatment(Role.SAVED, (Attributes(slots, is_library),))
     closes = _closes(cls)
-    if _is_resource(cls) or (closes and _has_state_in_c(cls)):
+    if _is_resource(cls) or (closes and has_state_in_c(cls)):
         return Treatment(Role.RESOURCE)
     if package in _FIXED_PACKAGES:
         return Treatment(Role.RESOURCE if closes else Role.FIXED)
@@ -213,7 +213,7 @@ def treatment_of(cls: type) -> Treatment:
     facets = [built_in] if built_in else list(library_facets(cls))
     own = facets[0] if facets else None
     fields = _public_fields(cls)
-    is_opaque = not own and fields is None and _has_state_in_c(cls)
+    is_opaque = not own and fields is None and has_state_in_c(cls)
     if is_opaque and package in ("pandas", "matplotlib"):  # Lookup tables and fonts.
         return Treatment(Role.FIXED)
     fields = {**slots_of(cls), **(fields or {})}

@@ -23,6 +23,7 @@ from ..reach import Reach, is_own_class, is_own_function
 from ..run.own_modules import edited_modules, is_own_module, names_in, own_modules
 from ..run.processes import kill_tree, spawn
 from ..run.runs import Run
+from ..run.tracebacks import cell_numbers
 from ..session import working_folder
 from ..snapshot.budget import free_memory
 from . import child, fidelity, obstacles, plots, spyder
@@ -263,7 +264,6 @@ def _settings(shell: Any, words: set[str]) -> dict[str, bytes | str]:
 
 
 def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool) -> Job:
-    files = getattr(shell.compile, "_filename_map", {})
     history = shell.history_manager
     known = {name for kind in shell.magics_manager.magics.values() for name in kind}
     return Job(
@@ -281,7 +281,7 @@ def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool) -> Job:
         magics=reach.magics & known,
         has_spyders_magics=spyder.RUNNER in sys.modules,
         inputs=(history.input_hist_raw, history.input_hist_parsed) if reach.everything else None,
-        cell_numbers=dict(files),
+        cell_numbers=dict(cell_numbers(shell)),
         cell_sources={
             name: (entry[0], None, *entry[2:])
             for name, entry in linecache.cache.copy().items()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import os
 import pickle
 import select
@@ -15,6 +14,7 @@ from typing import IO, Any, NoReturn
 
 from ..protocol import Outcome
 from ..run.processes import kill_tree
+from ..run.recorder import as_json
 
 # Tells an event from what a subprocess or a C library prints to the same pipe.
 EVENT_MARK = b"\x1e\x00jk\x1f"
@@ -67,7 +67,7 @@ def send_line(line: bytes) -> None:
 
 def tell(kind: str, payload: object) -> None:
     """A message for the supervisor itself. Its braces tell it from the events of the run."""
-    send_line(json.dumps({kind: payload}).encode() + b"\n")
+    send_line(as_json({kind: payload}).encode() + b"\n")
 
 
 def ask(question: object) -> Any:

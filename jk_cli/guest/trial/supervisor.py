@@ -30,7 +30,7 @@ _TICK_SECONDS = 0.05
 
 def try_code(session: Session, run: Run, code: str, isolation: str, where: Where | None) -> None:
     scope = Scope(session, where)
-    scope.note_unset(run, re.findall(r"\w+", code))
+    scope.warn_of(run, re.findall(r"\w+", code))
     shell = scope.shell
     with run.interruptible():
         reach = Reach(shell, code, borrowed=scope.borrowed(code))
