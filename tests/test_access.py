@@ -209,6 +209,21 @@ def test_ask_holds_each_change_for_the_user(local_session):
     assert local_session.value("x") == 42
 
 
+def test_the_levels_hold_at_a_debuggers_prompt(one_session):
+    one_session.run("rows = []")
+    window = Window(one_session, "read")
+    cell = one_session.user.execute("import pdb; pdb.set_trace()\npass", allow_stdin=True)
+    one_session.user.get_stdin_msg(timeout=60)
+    for command in ("eval", "try"):
+        assert "reading only" in refusal(jk(command, "rows.append(0)"))
+    share(one_session, "--access", "ask")
+    agent = one_session.start_jk("eval", "len(rows) + 42")
+    window.decide(window.hear("jk_request"), "approved")
+    assert finish(agent).stdout == "42\n"
+    one_session.user.input("c")
+    assert one_session.reply(cell)["status"] == "ok"
+
+
 def test_an_approval_is_for_that_code_alone(one_session):
     window = Window(one_session, "ask")
     args = {"code": "touch shown"}

@@ -1,6 +1,7 @@
 """The user stays in charge: levels of access, approval, and the agent in their editor."""
 
 import json
+import signal
 
 import pytest
 from desktop import LIGHT, until
@@ -70,8 +71,9 @@ def test_the_user_chooses_the_access_and_approves_each_change(spyder, home, them
     assert (code, "Their reason: I still need them" in told) == (2, True)
     until(spyder.pane_text, "Refused  I still need them")
 
-    process = held(spyder, agent, "eval", "rows.pop()", "--timeout", "6")
-    assert ending(spyder, process)[0] == 124
+    process = held(spyder, agent, "eval", "rows.pop()")
+    process.send_signal(signal.SIGINT)
+    assert ending(spyder, process)[0] == 130
     until(spyder.pane_text, "Not run")
 
     process = held(spyder, agent, "edit", script, "--old", "beta = 0.1", "--new", "beta = 0.5")
@@ -186,7 +188,7 @@ def test_the_agent_reads_and_edits_the_buffer_and_never_runs_stale_code(spyder, 
         ("try", f"%runfile {script}"),
         ("exec", f"%runfile {other}"),  # It would save every buffer first.
     ]:
-        told = agent.start(command, code).communicate()[0]
+        told = agent.run(command, code, exit_code=1)
         assert "analysis.py has changed on disk, and it also has unsaved edits" in told
         assert "alpha is" not in told
     assert ("0.7" in script.read_text("utf-8"), spyder.ask(BUFFER)) == (True, typed)
