@@ -71,9 +71,12 @@ spoil("net_connections", lambda process: True)
 def test_no_look_at_other_processes_ends_or_holds_a_command(one_session, fault):
     setup = FAULTY_PSUTIL.format(fault=FAULTS[fault])
     with one_session.busy():
-        for words in (["share", "--no-copy", *one_session.arguments], ["kernels", "--probe"]):
+        for words, expected in [
+            (["share", "--no-copy", *one_session.arguments], "context -f session-"),
+            (["kernels", "--probe"], one_session.file.name),
+        ]:
             done = jk_after(setup, *words)
-            assert (done.returncode, one_session.file.name in done.stdout) == (0, True), done.stderr
+            assert (done.returncode, expected in done.stdout) == (0, True), done.stderr
     pid = jk("create", "--name", "a", "--json").json["pid"]
     for command in ("restart", "destroy"):
         assert jk_after(setup, command, "--name", "a").returncode == 0
