@@ -1,4 +1,4 @@
-"""10,000 mixed calls from eight clients, some killed at random, beside a working user."""
+"""10,000 mixed calls from nine clients, some killed at random, beside a working user."""
 
 import json
 import random
@@ -30,6 +30,7 @@ LATEST_START_SECONDS = 5
 SETUP = """
 import time
 steady = [1, 2, 3]
+counts = [0] * 10_000
 def mark(token):
     with open(__import__("pathlib").Path.home() / "ran", "a") as file:
         file.write(f"{token} {time.time()}\\n")
@@ -59,6 +60,21 @@ def library_client(slot, stop, killed):
             process.kill()
         killed[owner] = time.time()
         if stop.is_set():
+            return
+
+
+def command_line(stop, killed):
+    dice = random.Random("command line")
+    for life in count():
+        token, code = marked_code(f"cli.{life}")
+        with start_jk("exec", "--name", "soak", "--no-history", code) as process:
+            stop.wait(dice.uniform(0.02, 0.6))
+            process.kill()
+            killed[f"cli.{life}"] = time.time()
+            if process.wait() == 0:
+                assert process.stdout.read() == f"{token}\n{token!r}\n"
+                note("answered", token)
+        if stop.wait(0.3):
             return
 
 
@@ -118,12 +134,13 @@ def test_soak(home):
     session.attach()
     session.run(SETUP)
     stop, killed = threading.Event(), {}
-    with start_jk("serve", "--port", "0", "--json") as http, ThreadPoolExecutor(9) as pool:
+    with start_jk("serve", "--port", "0", "--json") as http, ThreadPoolExecutor(10) as pool:
         try:
             facts = json.loads(http.stdout.readline())
             tasks = [
                 pool.submit(user_works, session, stop),
                 pool.submit(anyio.run, mcp_clients, stop),
+                pool.submit(command_line, stop, killed),
                 *(pool.submit(http_client, facts, stop) for _ in range(2)),
                 *(pool.submit(library_client, slot, stop, killed) for slot in range(4)),
             ]
@@ -145,7 +162,7 @@ def test_soak(home):
     times_run = Counter(token for token, _ in runs)
     assert set(times_run.values()) == {1}
     assert set(lines("answered")) <= set(times_run)
-    assert lines("never")
+    assert lines("never") and lines("undone") and set(lines("routes")) == {"fork", "copies"}
     assert not set(lines("never")) & set(times_run)
     for token, started in runs:
         assert float(started) < killed.get(token.split("-")[0], 1e18) + LATEST_START_SECONDS

@@ -457,3 +457,13 @@ def test_any_edits_of_any_graph_are_undone(one_session):
                 assert one_session.value("picture(nodes)") == expected
 
         check()
+
+
+def test_a_later_change_to_a_large_array_is_noticed(one_session):
+    one_session.run("import numpy as np; large = np.zeros(6_000_000)")
+    with one_session.connect() as client:
+        assert client.execute("large[0] = 1").undoable
+        one_session.run("large[-1] = 2")
+        assert "changed after" in client.undo().evalue
+        one_session.run("large[-1] = 0")
+        assert client.undo().ok and one_session.value("int(large.sum())") == 0

@@ -36,6 +36,7 @@ from .run.recorder import Refusal
 from .run.runs import Run, Runs
 from .run.tracebacks import record_error
 from .session import Session, working_folder
+from .snapshot.libraries import finish_checksums
 
 PACKAGE = __name__.partition(".")[0]
 ACTIVITY_CODE_CHARS = 100_000
@@ -97,6 +98,7 @@ class Service:
                 await self._run_on_main_thread(run, request, reply)
             if not (admitted and request["detach"]):
                 reply(self._runs.progress(run.id, 0))
+            finish_checksums()
         except Exception as error:
             reply(hooks.note_fault("start", error))
 

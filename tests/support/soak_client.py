@@ -1,5 +1,6 @@
 """One of the soak test's clients. Run alone, it makes library calls until it is killed."""
 
+import os
 import random
 import sys
 import time
@@ -23,15 +24,38 @@ def marked_code(owner):
 def one_call(client, owner, dice):
     token, code = marked_code(owner)
     kind = dice.choices(
-        ["eval", "exec", "unnumbered", "error", "hasty", "detach", "try", "get", "vars"],
-        [30, 5, 15, 10, 8, 2, 1, 20, 9],
+        [
+            "eval",
+            "exec",
+            "unnumbered",
+            "error",
+            "hasty",
+            "detach",
+            "try",
+            "get",
+            "vars",
+            "undo",
+            "cell",
+        ],
+        [30, 5, 15, 10, 8, 2, 1, 18, 7, 2, 2],
     )[0]
     if kind == "get":
         assert client.get_variable("steady").result_python == [1, 2, 3]
     elif kind == "vars":
         assert "steady" in [entry["name"] for entry in client.list_variables().result_python]
+    elif kind == "cell":
+        assert client.get_history(cell="last").result_python["by"] == "user"
+    elif kind == "undo":
+        # It may take back another client's change, or find that they have taken back ours.
+        assert client.execute("counts[0] += 1; counts[1] -= 1", store_history=False).undoable
+        assert client.undo().ename in (None, "CannotUndo")
+        assert client.eval_expression("counts[0] + counts[1]").result_python == 0
+        note("undone", token)
     elif kind == "try":
-        assert client.try_code("steady.clear(); len(steady)").result_python == 0
+        os.environ["JK_TRY_ISOLATION"] = dice.choices(["auto", "copies"], [4, 1])[0]
+        result = client.try_code("steady.clear(); len(steady)")
+        assert result.result_python == 0
+        note("routes", result.isolation)
     else:
         result = (
             client.eval_expression(code)

@@ -18,6 +18,7 @@ from .facets import SECONDS_PER_BYTE, SECONDS_PER_ITEM, Facet, is_same
 
 # Reading more of a mapped file than this would fill the kernel's memory with it.
 _MAPPED_BYTES = 16 << 20
+_SUMMED_AT_ONCE = 32 << 20
 _ROWS_AT_ONCE = 1 << 15
 _SIZED = (id(str), id(bytes), id(bytearray))
 
@@ -78,12 +79,36 @@ def _checksum(array: Any) -> int:
     return total
 
 
+class Checksum:
+    """One of a large array can wait until the caller has its answer, and no longer."""
+
+    def __init__(self, array: Any, can_wait: bool) -> None:
+        self._array, self._value = array, 0
+        if can_wait and array.nbytes > _SUMMED_AT_ONCE:
+            _waiting.append(self)
+        else:
+            self.value()
+
+    def value(self) -> int:
+        if self._array is not None:
+            self._array, self._value = None, _checksum(self._array)
+        return self._value
+
+
+_waiting: list[Checksum] = []
+
+
+def finish_checksums() -> None:
+    while _waiting:
+        _waiting.pop().value()
+
+
 class SavedArray(NamedTuple):
     layout: tuple[Any, ...]
     writeable: bool
     # One or the other, or neither once the run is known to have left its items alone.
     copy: Any
-    checksum: int | None
+    checksum: Checksum | None
 
 
 class Array(Facet):
@@ -95,7 +120,7 @@ class Array(Facet):
         view = plain(obj)
         return SavedArray(self._layout(view), view.flags.writeable, view.copy("K"), None)
 
-    def save(self, obj: Any, budget: Budget, to_restore: bool) -> Any:
+    def save(self, obj: Any, budget: Budget, to_restore: bool, can_wait: bool = False) -> Any:
         view, is_mapped = plain(obj), is_a(memory_owner(obj), mmap.mmap)
         state = SavedArray(self._layout(view), view.flags.writeable, None, None)
         if not view.flags.writeable and (is_mapped or 0 in view.strides):
@@ -112,14 +137,14 @@ class Array(Facet):
             return self.read(obj)
         if holds_objects:
             raise OverBudget
-        return state._replace(checksum=_checksum(view))
+        return state._replace(checksum=Checksum(view, can_wait))
 
     def watch(self, obj: Any, budget: Budget, summed: set[int]) -> Any:
         """Like `save` only to notice a change. `summed` has the memory with a checksum already."""
         view, owner = plain(obj), memory_owner(obj)
         if id(owner) in summed and not view.dtype.hasobject:
             return SavedArray(self._layout(view), view.flags.writeable, None, None)
-        state = self.save(obj, budget, False)
+        state = self.save(obj, budget, False, can_wait=True)
         if state.checksum is not None and kind_of(type(owner)) == "array":
             is_whole = view.flags.forc and view.nbytes == plain(owner).nbytes
             summed.update([id(owner)] if is_whole and not view.dtype.names else [])
@@ -140,7 +165,7 @@ class Array(Facet):
         if state.copy is not None:
             return not have_same_items(state.copy, view)
         return state.checksum is not None and (
-            is_unmapped(obj) or _checksum(view) != state.checksum
+            is_unmapped(obj) or _checksum(view) != state.checksum.value()
         )
 
     def holds_objects(self, obj: Any) -> bool:
