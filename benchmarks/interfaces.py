@@ -22,6 +22,7 @@ for n in range({scale} * 7):
     globals().update({{f"d{{n}}": {{"n": [n]}}, f"s{{n}}": "text"}})
 plt.plot(small[0]);
 """
+CHANGE = "df[0] += 1"
 
 
 def cases(run_id):
@@ -33,6 +34,8 @@ def cases(run_id):
         (["get", "x"], lambda c: c.get_variable("x"), {"variable": "x"}),
         (["describe", "df"], lambda c: c.describe("df"), {"variable": "df"}),
         (["history"], lambda c: c.get_history(), {}),
+        (["history", "--cell", "50"], lambda c: c.get_history(cell=50), {"cell": "50"}),
+        (["vars", "--memory"], lambda c: c.list_variables(memory=True), {"memory": True}),
         (["plots"], lambda c: c.get_plots(), {}),
         (["log"], lambda c: c.get_log(), {}),
         (["wait", run_id], lambda c: c.wait(run_id), {"id": run_id}),
@@ -45,6 +48,7 @@ def cases(run_id):
         (["eval", "x+1"], lambda c: c.eval_expression("x+1"), {"expression": "x+1"}),
         (["try", "x+1"], lambda c: c.try_code("x+1"), {"code": "x+1"}),
         (["exec", "x+1"], lambda c: c.execute("x+1"), {"code": "x+1"}),
+        (["exec", CHANGE], lambda c: c.execute(CHANGE), {"code": CHANGE}),
     ]
 
 
@@ -82,15 +86,24 @@ def measure(name, scale, call_tool, http):
         "exec": lambda: http.post(f"/kernels/{name}/execute", json={"code": "x+1"}),
     }
     timings = {}
-    for words, method, arguments in cases(client.execute("1", detach=True).msg_id):
+
+    def time_one(label, words, method, arguments):
         actions = [
             command(JK, *words, "--name", name),
-            lambda method=method: method(client),
-            lambda tool=words[0], arguments=arguments: call_tool(tool, {**arguments, "name": name}),
+            lambda: method(client),
+            lambda: call_tool(words[0], {**arguments, "name": name}),
         ]
-        if words[0] in routes:
-            actions.append(lambda route=routes[words[0]]: route().raise_for_status())
-        timings[words[0]] = [*in_turns(actions, 15), None][:4]
+        if words[0] in routes and CHANGE not in words:
+            actions.append(lambda: routes[words[0]]().raise_for_status())
+        timings[label] = [*in_turns(actions, 15), None][:4]
+
+    every = cases(client.execute("1", detach=True).msg_id)
+    for words, *calls in every:
+        shown = [word for word in words[1:] if word in ("--cell", "--memory", CHANGE)]
+        time_one(f"`{' '.join([words[0], *shown])}`", words, *calls)
+    client.execute("%load_ext autoreload\n%autoreload 2")
+    for words, *calls in (case for case in every if "x+1" in case[0]):
+        time_one(f"`{words[0]}`, under `%autoreload`", words, *calls)
     return timings
 
 
@@ -100,4 +113,4 @@ if __name__ == "__main__":
     heading("Usual / tenfold session (ms)", "CLI", "Python", "MCP", "HTTP")
     for name in usual:
         pairs = zip(usual[name], tenfold[name], strict=True)
-        row(f"`{name}`", *("" if a is None else f"{a:.1f} / {b:.1f}" for a, b in pairs))
+        row(name, *("" if a is None else f"{a:.1f} / {b:.1f}" for a, b in pairs))

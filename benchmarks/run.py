@@ -22,7 +22,7 @@ PEERS = {
     "kishu": ["kishu==0.3.4", "ipykernel", "pandas"],
 }
 IN_THE_INSTALL = ("peers", "interfaces", "limits", "undo")
-ON_THEIR_OWN = ("remote", "spyder_start")
+ON_THEIR_OWN = ("remote", "spyder_start", "watching")
 
 
 def main(names):

@@ -98,9 +98,10 @@ class Service:
                 await self._run_on_main_thread(run, request, reply)
             if not (admitted and request["detach"]):
                 reply(self._runs.progress(run.id, 0))
-            finish_checksums()
         except Exception as error:
             reply(hooks.note_fault("start", error))
+        finally:
+            finish_checksums()
 
     def _check_access(self, request: Request) -> Reply | None:
         """Every request passes this. One that has started is not denied after the fact."""
