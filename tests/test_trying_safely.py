@@ -207,3 +207,26 @@ def test_an_object_does_not_write_to_a_path_that_it_keeps(
     code = "df.to_csv(tmp.name + '/a'); pathlib.Path(tmp.name, 'b').write_text('!')"
     assert client.try_code(code).ok
     assert {path.name for path in files().keys() - before.keys()} == {"a", "b"}
+
+
+def test_an_engine_can_read_but_not_write(start_session):
+    session = start_session("ipykernel7-zoo")
+    session.run(
+        "import pandas as pd, sqlalchemy; engine = sqlalchemy.create_engine('sqlite:///lab.db')\n"
+        "df = pd.DataFrame({'a': [1]}); df.to_sql('t', engine); engine.dispose()"
+    )
+    count = "len(pd.read_sql('select * from t', engine))"
+    assert session.jk("try", count).stdout == "1\n"
+    done = session.jk("try", "df.to_sql('t', engine, if_exists='append')")
+    assert done.returncode == 2 and "`engine` was about to write" in done.stderr
+    assert session.value(count) == 1
+
+
+def test_a_kept_path_that_stands_in_for_an_argument(one_session, home):
+    one_session.run(
+        "import http.cookiejar, pathlib; jar = http.cookiejar.MozillaCookieJar('cookies.txt')\n"
+        "pathlib.Path('cookies.txt').write_text('mine')"
+    )
+    assert "`jar` was about to change" in one_session.jk("try", "jar.save()").stderr
+    assert (home / "cookies.txt").read_text() == "mine"
+    assert one_session.jk("try", "jar.save('other.txt')").returncode == 0

@@ -43,7 +43,7 @@ def run_completion(args: Namespace) -> int:
 
 
 def run_setup(args: Namespace) -> int:
-    from jk_cli.render.reports import table
+    from jk_cli.render.layout import table
     from jk_cli.setup import checks, edits
     from jk_cli.setup.agents import SetupOptions
 

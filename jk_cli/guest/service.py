@@ -36,7 +36,7 @@ from .run.recorder import Refusal
 from .run.runs import Run, Runs
 from .run.tracebacks import record_error
 from .session import Session, working_folder
-from .snapshot.libraries import finish_checksums
+from .snapshot.arrays import finish_checksums
 
 PACKAGE = __name__.partition(".")[0]
 ACTIVITY_CODE_CHARS = 100_000

@@ -18,8 +18,8 @@ from typing import Any, Callable, Iterable
 from ..protocol import Facts
 from ..reach import belongs_to_the_kernel, is_own_class
 from ..run.own_modules import names_in
+from ..snapshot.arrays import plain
 from ..snapshot.classify import has_state_in_c
-from ..snapshot.libraries import plain
 from .kinds import DATA, SCALARS, base_named, kind_of, memory_owner
 from .static import is_a, mro, name_of, namespace_of, package_of
 

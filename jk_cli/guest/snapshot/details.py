@@ -10,8 +10,9 @@ from ..inspect.kinds import SCALARS, as_library_object, kind_of
 from ..inspect.masking import mask_text
 from ..inspect.static import ABSENT, is_a
 from ..inspect.summaries import label_text
+from .arrays import Array, plain, with_other_items
 from .facets import Attributes, Items, Members, Named, Pairs, Rows, is_same
-from .libraries import POLARS, Array, Generator, PolarsData, Tensor, plain, with_other_items
+from .libraries import POLARS, Generator, PolarsData, Tensor
 from .snapshot import Node, Snapshot
 
 SHOWN = 8

@@ -13,12 +13,13 @@ from ..inspect.summaries import variables_of
 from ..protocol import Facts, Outcome
 from ..reach import Reach, is_own_function
 from ..run.own_modules import is_own_module, names_in
+from .arrays import plain
 from .budget import Budget
 from .caches import stored_by
 from .classify import Role
 from .details import Details
 from .facets import is_same
-from .libraries import learning_from, plain, resized_by
+from .libraries import learning_from, resized_by
 from .marks import facts_about, identify, is_identified_by
 from .purity import only_reads, words_of_a_look, written_attributes, written_settings
 from .snapshot import Snapshot, without_collections

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from contextlib import contextmanager
 from types import FrameType
@@ -13,6 +14,12 @@ from . import link, paths
 
 WAY_FORWARD = "Leave it out of the code, or use `jk exec` if its effects are wanted."
 _ACTS_BY_PID = {"os.kill", "os.killpg"}
+
+_ONLY_READS = re.compile(
+    r"(?:\s|\(|--[^\n]*\n)*(?:(?:select|show|explain|describe|values|savepoint|release|rollback)\b.*"
+    r"|pragma[^=]*|with\b(?!.*\b(?:insert|update|delete|merge)\b).*)",
+    re.DOTALL | re.IGNORECASE,
+)
 
 _is_watching = False
 
@@ -90,11 +97,24 @@ def watching(reach: Reach) -> Iterator[None]:
 
     sys.addaudithook(check)
     _audit_shared_memory()
+    _watch_engines(reach)
     _is_watching = True
     try:
         yield
     finally:
         _is_watching = False
+
+
+def _watch_engines(reach: Reach) -> None:
+    """An SQLAlchemy engine keeps an address, and makes new connections to the real database."""
+
+    def check(connection: Any, cursor: Any, statement: str, *_: object) -> None:
+        if _is_watching and not _ONLY_READS.fullmatch(statement):
+            stop(f"`{reach.variable_of(connection.engine)}` was about to write to its database")
+
+    for engine in reach.instances("sqlalchemy.engine.base", "Engine"):
+        if engine.url.host or engine.url.database not in (None, "", ":memory:"):
+            sys.modules["sqlalchemy.event"].listen(engine, "before_cursor_execute", check)
 
 
 def _audit_shared_memory() -> None:

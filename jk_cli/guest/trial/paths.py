@@ -5,6 +5,7 @@ A Zarr array, a `PdfPages` or a temporary folder needs no open handle to change 
 
 from __future__ import annotations
 
+import dis
 import inspect
 import os
 import sys
@@ -106,7 +107,14 @@ def _given(frame: FrameType) -> set[str] | None:
     for value in list(arguments):
         if type(value) in (tuple, list, dict):
             arguments += dict.values(value) if type(value) is dict else value  # type: ignore[arg-type]
-    return set(filter(None, map(_as_path, arguments)))
+    # After `path = path or self.path`, an argument is no longer what the code gave.
+    steps = dis.get_instructions(call.f_code)
+    rebound = [
+        values.get(s.argval) for s in steps if s.opname == "STORE_FAST" and s.argval in names
+    ]
+    kept = attributes(values.get("self")).values()
+    doubtful = set(map(_as_path, rebound)).intersection(map(_as_path, kept))
+    return set(filter(None, map(_as_path, arguments))) - doubtful
 
 
 def _call_into_a_library(frame: FrameType | None) -> FrameType | None:
