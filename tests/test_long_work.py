@@ -93,7 +93,7 @@ def test_the_log_outlives_the_kernel_as_a_notebook_or_a_script(one_session, home
     one_session.jk("exec", "x = 41")
     one_session.jk("try", "x = 0")
     one_session.jk("exec", "1 +")
-    one_session.jk("eval", "print(x + 1)")
+    one_session.jk("exec", "print(x + 1)")
     one_session.jk("vars")
     one_session.kill()
     one_session.file.unlink()

@@ -58,7 +58,7 @@ class Conversation:
 
     def begin(self, target: Target) -> None:
         """Before each call, since the user may have changed the access."""
-        grant, self.on_hello = target.grant(), None
+        grant = target.grant()
         self.standing = {"by_user": True} if target.by_user else {"grant": grant} if grant else {}
 
     @property

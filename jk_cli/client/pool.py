@@ -39,6 +39,7 @@ class Pool:
         except BaseException:
             conversation.transport.close()
             raise
+        conversation.on_hello = None  # It may refer to this pool, which could then never be freed.
         if len(self._idle) < KEPT_OPEN:
             self._idle.append(conversation)
         else:
