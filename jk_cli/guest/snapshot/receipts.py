@@ -92,6 +92,7 @@ class Receipt:
             self._add_what_learns(reach, variables, reached)
         knows_all_names = reach.is_complete
         del reach  # Its references would make an array's own buffer look like a borrowed one.
+        self._facts.update((n, facts_about(n, v)) for n, v in reach.borrowed.items())
         for name in resized_by(code, variables):
             self.unchecked.add(name)
             reached.pop(name, None)
@@ -230,14 +231,17 @@ class Receipt:
         others = [name for name in self.changed_in_place if name not in identities]
         # That a library drew random numbers is worth a word only if nothing else happened.
         for name in [name for name in others if not (changes and name.endswith("(shared)"))]:
-            facts = facts_about(name, self.roots[name])
+            after = facts_about(name, self.roots[name])
+            before = self._facts.get(name, after)
             detail = "state" if name.endswith("(shared)") else _detail(details, self.roots[name])
             changes.append(
                 {
                     "name": name.partition(" ")[0],
-                    "change": "modified",
-                    "before": facts,
-                    "after": facts,
+                    "change": "modified"
+                    if before.get("shape") == after.get("shape")
+                    else "resized",
+                    "before": before,
+                    "after": after,
                     "detail": detail,
                 }
             )
