@@ -92,7 +92,7 @@ class Receipt:
             self._add_what_learns(reach, variables, reached)
         knows_all_names = reach.is_complete
         del reach  # Its references would make an array's own buffer look like a borrowed one.
-        self._facts.update((n, facts_about(n, v)) for n, v in reach.borrowed.items())
+        self._facts.update((n, facts_about(n, v)) for n, v in (borrowed or {}).items())
         for name in resized_by(code, variables):
             self.unchecked.add(name)
             reached.pop(name, None)
