@@ -48,7 +48,7 @@ class Window:
         self._client = session.connect()
         self._client.target.by_user = True
         self._user = session.user
-        self.send(action="attach", present=True)
+        self.send(action="attach", present=True, unsaved=[])
         share(session, "--access", level)
 
     def send(self, **request):
@@ -153,6 +153,8 @@ def test_nothing_from_outside_widens_what_was_set_inside(local_session, home):
     assert "cannot widen" in refusal(local_session.jk("share"))
     assert "stopped sharing" in refusal(local_session.jk("vars"))
     local_session.run("%jk_share --no-copy")
+    assert "reading only" in refusal(jk("eval", "1"))
+    local_session.run("%jk_share --no-copy --access full")
     assert jk("eval", "1").stdout == "1\n"
     assert "needs Spyder" in refusal(jk("share", "--access", "ask"))
 
@@ -204,7 +206,7 @@ def test_ask_holds_each_change_for_the_user(local_session):
     assert window.decide(request, "approved") == "lapsed"
 
     share(local_session, "--access", "ask")
-    window.send(action="attach", present=False)
+    window.send(action="attach", present=False, unsaved=[])
     assert "no Spyder window" in refusal(jk("exec", "x = 0"))
     assert local_session.value("x") == 42
 
@@ -296,3 +298,15 @@ def test_a_script_leaves_out_the_evals_that_changed_nothing(one_session):
         one_session.jk("eval", expression)
     script = one_session.jk("log", "--format", "py").stdout.splitlines()
     assert [line for line in script if line[:1].isalpha()] == ["rows.append(2)", "next(numbers)"]
+
+
+def test_each_open_client_hears_of_a_restart_whoever_heard_first(one_session):
+    share(one_session)
+    with one_session.connect() as client:
+        assert client.execute("x = 1").ok
+        one_session.restart()
+        assert jk_cli.kernel_is_ready(one_session.file, timeout=30)
+        assert "restarted" in jk("status").stdout
+        with pytest.raises(jk_cli.SessionChanged):
+            client.execute("x += 1")
+        assert client.execute("x = 2").ok

@@ -210,3 +210,28 @@ def test_a_cell_that_awaits_has_frames(one_session, home):
         eventually((home / "started").exists)
         assert client.profile(0.2).result_python["lines"][0]["line"] == 4
         assert client.get_variable("page", frame="fetch").result_python == 3
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("home_of_the_code", ["cell", "script", "module"])
+def test_code_in_a_frame_shares_its_real_globals(
+    one_session, home, monkeypatch, route, home_of_the_code
+):
+    source = (
+        "LIMIT, data = 1, [1]\ndef ok(x): return x > LIMIT\n"
+        "def load():\n    global data; data = [1, 2, 3]\n"
+        "def main(x): return 1 / (ok(x) - 1)\n"
+    )
+    (home / "work.py").write_text(source)
+    ways = {"cell": source, "script": "%run work.py", "module": "from work import main"}
+    one_session.run(ways[home_of_the_code])
+    one_session.run("extra = 10; main(3)", status="error")
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    with one_session.connect() as client:
+        for code, expected in {
+            "global LIMIT; LIMIT = 5; ok(x)": False,
+            "load(); len(data) + x + extra": 16,
+            "def ok(x): return 3\nmain(x)": 0.5,
+        }.items():
+            assert client.try_code(code, error=True).result_python == expected, code
+        assert client.eval_expression("load() or len(data) + x", error=True).result_python == 6

@@ -299,11 +299,14 @@ class Client:
 
     def status(self, *, timeout: float | None = None, probing: bool = False) -> Record:
         """`state` is idle, busy, debugging, dead or unreachable; `cause` says why."""
+        return self._status(timeout, probing, tells_news=not probing)
+
+    def _status(self, timeout: float | None, probing: bool, tells_news: bool) -> Record:
         deadline = Deadline(settings.timeout(STATUS_SECONDS if timeout is None else timeout))
         try:
             with self.conversation(deadline.left, probing) as conversation:
                 record = control.status(conversation, deadline)
-                record["warnings"] = [] if probing else self._pool.news(conversation)
+                record["warnings"] = self._pool.news(conversation) if tells_news else []
                 return record
         except KernelDead as error:
             return control.status_record(state="dead", cause=str(error))
@@ -312,7 +315,7 @@ class Client:
 
     def is_ready(self, *, timeout: float | None = None) -> bool:
         """Whether the kernel is idle."""
-        return bool(self.status(timeout=timeout).state == "idle")
+        return bool(self._status(timeout, probing=False, tells_news=False).state == "idle")
 
     def interrupt(
         self, *, force: bool = False, wait: bool = True, timeout: float | None = None

@@ -33,6 +33,8 @@ class Access:
         self.approvals = Approvals(publish)
         # Whether Spyder's plugin is listening.
         self.has_window = False
+        # The files in its editor that have unsaved edits.
+        self.unsaved: list[str] = []
 
     @property
     def grant(self) -> Grant | None:
@@ -64,6 +66,8 @@ class Access:
             grant = {**grant, "ceiling": ceiling, "level": levels.narrower(grant["level"], ceiling)}
         state["seen"].add(grant["id"])
         state["grant"] = grant
+        if grant["ceiling"] != "none":
+            state["chosen"] = grant["ceiling"]
         if grant["level"] in ("none", "read"):
             self.approvals.drop_all()
         self._publish("jk_grant", grant)
@@ -74,7 +78,8 @@ class Access:
         if level is None and earlier and earlier["level"] != "none":
             return
         name, label = (earlier["name"], earlier["label"]) if earlier else (None, None)
-        level = level or "full"
+        # After a stop, not more than the user last chose.
+        level = level or vars(self._shell).get(_STATE, {}).get("chosen", "full")
         self.take({"grant": levels.new_grant(level, level, name, label), "by_user": True})
 
     def check(self, request: Any) -> Denied | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 # The session id of each jk client starts with this. A user name could be someone's login name.
 SESSION_MARK = "jk-client-"
 
@@ -53,18 +55,15 @@ class Operation:
         self.command = command or name
 
 
-def _changing(
-    name: str, handler: str, works_without_guest: bool = False, runs_when_paused: bool = False
-) -> Operation:
+def _changing(name: str, handler: str, **traits: Any) -> Operation:
     return Operation(
         name,
         handler,
         runs_code=True,
-        runs_when_paused=runs_when_paused,
         changes_session=True,
         can_be_awaited=True,
         journalled=True,
-        works_without_guest=works_without_guest,
+        **traits,
     )
 
 
@@ -73,7 +72,7 @@ OPERATIONS = {
     for operation in (
         _changing("exec", "run.cells:execute", works_without_guest=True),
         _changing("eval", "run.cells:evaluate", runs_when_paused=True),
-        _changing("bash", "run.processes:run_bash"),
+        _changing("bash", "run.processes:run_bash", command="exec --bash"),
         _changing("undo", "snapshot.undo:undo", runs_when_paused=True),
         Operation(
             "try",

@@ -110,6 +110,8 @@ class Decide(TypedDict):
 class Attach(TypedDict):
     action: Literal["attach"]
     present: bool
+    # The paths of the open files with unsaved edits. It is sent again when they change.
+    unsaved: list[str]
 
 
 class Claim(TypedDict):

@@ -34,6 +34,7 @@ from .run import processes
 from .run.capture import capture
 from .run.recorder import Refusal
 from .run.runs import Run, Runs
+from .run.stale import warn_of_unsaved
 from .run.tracebacks import record_error
 from .session import Session, working_folder
 from .snapshot.arrays import finish_checksums
@@ -127,6 +128,7 @@ class Service:
                     pending = _HANDLERS[run.operation.name](self.session, run, **request["args"])
                     if inspect.isawaitable(pending):
                         await pending
+                    warn_of_unsaved(self.session, run)
                 else:
                     with capture(self.session.shell, run), borrowed_figures(run):
                         with run.interruptible():

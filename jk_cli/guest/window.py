@@ -39,7 +39,7 @@ def serve(session: Session, request: Request) -> Reply | None:
     if request["action"] == "decide":
         return access.approvals.decide(request)
     if request["action"] == "attach":
-        access.has_window = request["present"]
+        access.has_window, access.unsaved = request["present"], request["unsaved"]
         return {"kind": "sharing", "grant": access.grant}
     if request["action"] == "claim":
         return session.questions.claim(request["id"])

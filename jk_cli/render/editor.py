@@ -41,4 +41,5 @@ def editor(report: Facts) -> list[str]:
 
 def edit(report: Facts) -> list[str]:
     done = f"Changed {report['path']} at line {report['line']}, in the editor. It is not saved."
-    return [done, *report["diff"].split("\n")]
+    advice = "`%runfile` and `%runcell` run the edited text. `jk undo` does not take an edit back."
+    return [done, *report["diff"].split("\n"), advice]

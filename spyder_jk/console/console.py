@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
 from jk_cli.errors import InvalidRequest
 from spyder_jk.console.activity import Activity
@@ -16,11 +16,13 @@ from spyder_jk.console.entries import Edit
 from spyder_jk.console.guest_link import GuestLink
 from spyder_jk.console.requests import Requests
 from spyder_jk.console.share import Share
-from spyder_jk.editor.disk import FreshCode
+from spyder_jk.editor.disk import FreshCode, unsaved_files
 from spyder_jk.signals import connect
 
 if TYPE_CHECKING:
     from jk_cli.guest.protocol import Question
+
+UNSAVED_MS = 500
 
 
 class Console(QObject):
@@ -45,8 +47,19 @@ class Console(QObject):
         # A restart replaces the kernel's handler, and Spyder has no signal for that alone.
         connect(self._undo, shell.sig_kernel_is_ready, self.attach)
         connect(self._undo, shell.sig_prompt_ready, self.attach)
+        # Spyder has no one signal for typing, saving, reverting and closing.
+        self.unsaved: list[str] = []
+        timer = QTimer(self, interval=UNSAVED_MS, timeout=self._note_unsaved)
+        timer.start()
+        self._undo.callback(timer.stop)
         FreshCode(plugin, self).install(self._undo, shell)
         self.attach()
+
+    def _note_unsaved(self) -> None:
+        now = unsaved_files(self._plugin.editor_stack()) if self.share.is_shared else []
+        if now != self.unsaved:
+            self.unsaved = now
+            self.share.tell_kernel()
 
     def close(self) -> None:
         self._undo.close()
@@ -57,7 +70,7 @@ class Console(QObject):
     def leave_kernel(self) -> None:
         """The kernel lives on, and must not wait for a pane that has gone."""
         if self._handler and self._handler.kernel_client.control_channel.is_alive():
-            self.link.ask({"action": "attach", "present": False})
+            self.link.ask({"action": "attach", "present": False, "unsaved": []})
 
     def attach(self) -> None:
         handler, previous = self._shell.kernel_handler, self._handler
@@ -100,6 +113,7 @@ class Console(QObject):
         except InvalidRequest as error:
             refusal = str(error)
         finally:
+            self._note_unsaved()
             self.link.ask({"action": "answer", "id": run_id, "report": report, "refusal": refusal})
         if op == "edit" and refusal:
             self.activity.put(Edit(run_id, os.path.basename(args["name"]), refusal=refusal))

@@ -77,12 +77,15 @@ class Share(QObject):
             if self.grant is None and reply.get("grant"):  # Shared before Spyder connected.
                 self.adopt(reply["grant"])
 
-        self._console.link.ask({"action": "attach", "present": True}, on_reply, self.grant)
+        request = {"action": "attach", "present": True, "unsaved": self._console.unsaved}
+        self._console.link.ask(request, on_reply, self.grant)
 
     def adopt(self, grant: Grant | None) -> None:
         """The kernel has the last word: `%jk_share` and `jk share` change the access too."""
         if grant != self.grant:
             self.grant = grant
+            if grant and grant["ceiling"] != "none":
+                self._chosen = grant["ceiling"]
             self.record_again()
             self.sig_changed.emit()
 

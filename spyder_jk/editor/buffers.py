@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from qtpy.QtGui import QTextCursor
+from spyder.utils import encoding
 
 from jk_cli.errors import InvalidRequest
 from spyder_jk.editor import disk, location
@@ -145,6 +146,13 @@ def edit(stack: Any, name: str, path: str, old: str, new: str) -> Facts:
     disk.catch_up(stack, file)
     before = _text(file.editor)
     start = _only_place(before, old, file.filename)
+    try:
+        encoding.encode(before[:start] + new + before[start + len(old) :], file.encoding)
+    except (RuntimeError, UnicodeError):
+        raise InvalidRequest(
+            f"The encoding that {file.filename} declares cannot hold that text, so Spyder could "
+            "not save it. Nothing was changed. Write those characters as escapes."
+        ) from None
     head, old, new = _narrowed(old, new)
     _replace(file.editor, _units(before[: start + head]), _units(old), new)
     after = _text(file.editor)

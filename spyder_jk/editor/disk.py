@@ -15,6 +15,10 @@ def is_unsaved(file: Any) -> bool:
     return bool(file.editor.document().isModified())
 
 
+def unsaved_files(stack: Any) -> list[str]:
+    return [file.filename for file in (stack.data if stack else []) if is_unsaved(file)]
+
+
 def _is_noticed(file: Any) -> bool:
     """Whether Spyder has seen the file's last change, if only to ask the user about it."""
     return bool(QFileInfo(file.filename).lastModified() == file.lastmodified)
@@ -42,7 +46,8 @@ def _refusal(filename: str) -> str:
     return (
         f"Nothing was run: {os.path.basename(filename)} has changed on disk, and it also has "
         "unsaved edits in Spyder, so either version would be out of date. The user must keep "
-        "one, with File > Save or File > Revert. An agent can repeat its change with `jk edit`."
+        "one, with File > Save or File > Revert. An agent can put its change into the editor "
+        "with `jk edit`, and then ask the user to save."
     )
 
 

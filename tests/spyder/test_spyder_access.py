@@ -186,11 +186,11 @@ def test_the_agent_reads_and_edits_the_buffer_and_never_runs_stale_code(spyder, 
         ("exec", f"%runcell -n Fit {script}"),
         ("exec", f"%runfile {script}"),
         ("try", f"%runfile {script}"),
-        ("exec", f"%runfile {other}"),  # It would save every buffer first.
     ]:
         told = agent.run(command, code, exit_code=1)
         assert "analysis.py has changed on disk, and it also has unsaved edits" in told
         assert "alpha is" not in told
+    assert "one created" in agent.run("exec", f"%runfile {other}")  # It saves no buffer.
     assert ("0.7" in script.read_text("utf-8"), spyder.ask(BUFFER)) == (True, typed)
 
     # Only the disk has.
@@ -205,7 +205,15 @@ def test_the_agent_reads_and_edits_the_buffer_and_never_runs_stale_code(spyder, 
 
     # Only the buffer has.
     edit("alpha = 1", "alpha = 5")
-    assert "alpha is 5\n" in agent.run("exec", f"%runcell -n Fit {script}")
+    for magic in ("%runcell -n Fit", "%runfile"):
+        told = agent.run("exec", f"{magic} {script}")
+        assert "alpha is 5\n" in told and "unsaved" not in told
+    for words in (["--file", script], [f"%run {script}"], ["import analysis"]):
+        assert "analysis.py has unsaved edits" in agent.start("try", *words).communicate()[0]
+    assert "alpha = 1" in script.read_text("utf-8")
+    (home / "old.py").write_bytes(b"# -*- coding: latin-1 -*-\nname = 'caf\xe9'\n")
+    spyder.ask(f"editor.load({str(home / 'old.py')!r})")
+    assert "cannot hold" in edit("café", "α", "old.py", exit_code=2)
 
 
 @pytest.mark.parametrize(

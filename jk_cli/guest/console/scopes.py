@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import dis
-import re
 import sys
 from inspect import CO_OPTIMIZED
 from types import FrameType
@@ -14,15 +13,15 @@ from ..inspect import errors
 from ..inspect.summaries import variables_of
 from ..protocol import Where
 from ..run.recorder import Recorder, Refusal
-from ..run.tracebacks import Place
-from . import stacks
+from ..run.tracebacks import Place, is_users
+from . import borrowing, stacks
+from .borrowing import TOP_LEVEL, label
 from .stacks import Step
 
 if TYPE_CHECKING:
     from ..session import Session
 
 LATER_CELLS = "Cells have run since the error, and global variables are as they are now."
-_SEE_ALL = {"locals", "vars", "dir", "eval", "exec", "globals"}
 
 
 class Console:
@@ -95,17 +94,20 @@ class Scope:
         return {**variables_of(Console(shell)), **variables_of(shell), **own}
 
     def borrowed(self, code: str) -> dict[str, Any]:
-        """What the code may name that is not the console's, under labels such as `x (in fit)`."""
+        """What the code may name that is not the console's, for `borrowing.unpack`."""
         if self.frame is None:
             return {}
-        words, console = set(re.findall(r"\w+", code)), self.shell.user_ns
-        words |= self.own.keys() if words & _SEE_ALL else set()
-        function = self.frame.f_code.co_name
-        return {
-            f"{name} (in {function})": value
-            for name, value in self.namespace().items()
-            if name in words and (name not in console or console[name] is not value)
-        }
+        words, names = borrowing.words_in(code, self.own), self.frame.f_globals
+        function, found = self.frame.f_code.co_name, {}
+        if names is not self.shell.user_ns:
+            is_own = is_users(self.frame.f_code.co_filename)
+            found = {borrowing.GLOBALS: borrowing.carrier(names)} if is_own else {}
+            found.update({label(n, TOP_LEVEL): names[n] for n in words & names.keys()})
+        if not function.startswith((TOP_LEVEL, "<cell line")):
+            found.update(
+                {label(name, function): self.own[name] for name in words & self.own.keys()}
+            )
+        return found
 
     def warn_of(self, run: Recorder, names: Iterable[str]) -> None:
         doubtful = self.doubts.keys() & names

@@ -8,8 +8,10 @@ import re
 import sys
 import tokenize
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Iterator
 
+from ..console.borrowing import as_function, unpack
 from ..console.scopes import Scope
 from ..hooks import note_fault, swap
 from ..inspect.figures import borrowed_figures, changed_figures
@@ -147,7 +149,7 @@ def _error_for_history(error: BaseException) -> dict[str, Any]:
     return {"ename": type(error).__name__, "evalue": "", "traceback": []}
 
 
-def run_expression(shell: Any, code: str, namespace: dict[str, Any] | None) -> Any:
+def run_expression(shell: Any, code: str, borrowed: dict[str, Any]) -> Any:
     code = code.strip()
     remember_source("<expression>", code)
     try:
@@ -157,8 +159,10 @@ def run_expression(shell: Any, code: str, namespace: dict[str, Any] | None) -> A
         raise
     compiled = compile(tree, "<expression>", "eval", dont_inherit=True)
     with shell.builtin_trap:
-        if namespace is not None:
-            return eval(compiled, namespace)
+        if borrowed:
+            body: list[ast.stmt] = [ast.copy_location(ast.Return(tree.body), tree.body)]
+            to_code = partial(compile, filename="<expression>", mode="exec", dont_inherit=True)
+            return as_function(body, *unpack(borrowed, shell.user_ns, code), to_code)()
         if any(isinstance(node, ast.NamedExpr) for node in ast.walk(tree)):
             return eval(compiled, {**shell.user_global_ns, **shell.user_ns})
         return eval(compiled, shell.user_global_ns, shell.user_ns)
@@ -172,7 +176,7 @@ def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where
             if not scope.is_paused:
                 autoreload(shell)
         with _recorded(session, run, code, budget, scope), run.interruptible():
-            value = run_expression(shell, code, scope.namespace() if scope.frame else None)
+            value = run_expression(scope.shell, code, scope.borrowed(code))
         with run.interruptible():
             record_value(shell, run, value)
     if run.outcome.get("changes"):

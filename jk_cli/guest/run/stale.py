@@ -1,7 +1,9 @@
-"""Says when an agent runs Spyder's buffer and the file differs. With the plugin, it cannot."""
+"""Keeps an agent's run from saving the user's files, and says when it ran an older text."""
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 import tokenize
 from contextlib import ExitStack, suppress
@@ -10,6 +12,8 @@ from typing import Any, Callable
 from ..hooks import hook
 from ..session import Session
 from ..trial.spyder import RUNNER
+from .own_modules import names_in, own_modules
+from .runs import Run
 
 
 def watch(undo: ExitStack, session: Session) -> None:
@@ -17,10 +21,12 @@ def watch(undo: ExitStack, session: Session) -> None:
         original: Callable[..., Any], runner: Any, filename: str, save_all: bool = True, **more: Any
     ) -> Any:
         run = session.current_run
-        if run is None or session.access.has_window:
+        if run is None:
             return original(runner, filename, save_all, **more)
-        # Saving the buffers first would overwrite what was changed on disk.
+        # Spyder would first save every file that the user has open.
         text = original(runner, filename, False, **more)
+        if session.access.has_window:
+            return text
         with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(filename) as file:
             if text is not None and file.read().splitlines() != text.splitlines():
                 run.warn(
@@ -32,3 +38,25 @@ def watch(undo: ExitStack, session: Session) -> None:
     runner = getattr(sys.modules.get(RUNNER), "SpyderCodeRunner", None)
     if hasattr(runner, "_get_file_code"):
         hook(undo, runner, "_get_file_code", file_code)
+
+
+def _is_used(path: str, code: str, shell: Any) -> bool:
+    """Whether the code may have read this file from the disk."""
+    modules = (names_in(module)["__file__"] for module in own_modules(shell).values())
+    stem = re.escape(os.path.splitext(os.path.basename(path))[0])
+    is_named = re.search(rf"(?:%run|\bimport|\bfrom)\s[^\n]{{0,300}}\b{stem}\b", code)
+    if is_named or os.path.realpath(path) in map(os.path.realpath, modules):
+        return True
+    with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(path) as file:
+        return file.read(len(code) + 1) == code  # As by `--file`.
+    return False
+
+
+def warn_of_unsaved(session: Session, run: Run) -> None:
+    for path in session.access.unsaved if run.operation.name in ("exec", "eval", "try") else ():
+        if _is_used(path, run.code or "", session.shell):
+            run.warn(
+                f"{path} has unsaved edits in Spyder. `import`, `%run` and --file read the saved "
+                "file, without them; `%runfile` and `%runcell` run the editor's text. To import "
+                "the edits, ask the user to save."
+            )

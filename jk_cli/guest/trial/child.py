@@ -10,8 +10,11 @@ import sys
 import warnings
 import weakref
 from contextlib import ExitStack, suppress
+from functools import partial
+from types import CodeType
 from typing import Any, Callable, Coroutine, Iterable, NoReturn
 
+from ..console.borrowing import as_function, unpack
 from ..inspect.figures import borrowed_figures
 from ..inspect.values import record_value
 from ..reach import Reach
@@ -80,6 +83,34 @@ def _finish(cell: Coroutine[Any, Any, BaseException | None], in_a_loop: bool) ->
         raise error
 
 
+def _compile(shell: Any, tree: Any, mode: str = "exec") -> CodeType:
+    with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
+        return shell.compile(tree, FILENAME, mode)  # type: ignore[no-any-return]
+
+
+def _awaits(code: CodeType) -> bool:
+    return bool(code.co_flags & inspect.CO_COROUTINE)
+
+
+def _evaluate(shell: Any, tree: Any, mode: str) -> tuple[Any, bool]:
+    """Its value, and whether that must be awaited."""
+    code = _compile(shell, tree, mode)
+    return eval(code, shell.user_global_ns, shell.user_ns), _awaits(code)
+
+
+def _in_the_frame(
+    shell: Any, source: str, parts: list[tuple[Any, str]], reach: Reach
+) -> Callable[[], tuple[Any, bool]]:
+    body = [
+        tree.body[0] if mode == "exec" else ast.copy_location(ast.Return(tree.body), tree.body)
+        for tree, mode in parts
+    ]
+    awaits = any(_awaits(_compile(shell, *part)) for part in parts)
+    scope, to_code = unpack(reach.borrowed, shell.user_ns, source), partial(_compile, shell)
+    function = as_function(body, *scope, to_code, binds_globals=True, awaits=awaits)
+    return lambda: (function(), awaits)
+
+
 async def _run_cell(
     shell: Any, run: Recorder, code: str, reach: Reach, in_a_loop: bool
 ) -> BaseException | None:
@@ -92,16 +123,11 @@ async def _run_cell(
         parts: list[tuple[Any, str]] = [(ast.Module([s], []), "exec") for s in statements]
         if statements and isinstance(statements[-1], ast.Expr) and not ends_quietly(shell, code):
             parts[-1] = ast.Expression(statements[-1].value), "eval"
-        namespaces = [shell.user_global_ns, shell.user_ns]
-        if reach.borrowed:  # The functions that the code calls must not see the frame's names.
-            borrowed = {label.partition(" ")[0]: value for label, value in reach.borrowed.items()}
-            namespaces = [{**shell.user_ns, **borrowed}]
         with guards.watching(reach):
-            for tree, mode in parts:
-                with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
-                    compiled = shell.compile(tree, FILENAME, mode)
-                value = eval(compiled, *namespaces)
-                if compiled.co_flags & inspect.CO_COROUTINE:
+            steps = (partial(_evaluate, shell, *part) for part in parts)
+            for step in [_in_the_frame(shell, source, parts, reach)] if reach.borrowed else steps:
+                value, awaits = step()
+                if awaits:
                     value = await value if in_a_loop else _new_loop().run_until_complete(value)
                 if value is not None:
                     record_value(shell, run, value)

@@ -32,6 +32,8 @@ def try_code(session: Session, run: Run, code: str, isolation: str, where: Where
     scope = Scope(session, where)
     scope.warn_of(run, re.findall(r"\w+", code))
     shell = scope.shell
+    if scope.frame:  # On one line, a frame's `run` or `load` would pass for the magic of that name.
+        code += "\n\n"
     with run.interruptible():
         reach = Reach(shell, code, borrowed=scope.borrowed(code))
     obstacles.check(reach)
