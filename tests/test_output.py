@@ -94,8 +94,8 @@ def test_displays_are_in_order_and_images_are_files(session):
 
 
 def test_a_display_with_no_text_is_named(one_session):
-    done = one_session.jk("exec", "display({'application/vnd.plotly.v1+json': {}}, raw=True)")
-    assert "application/vnd.plotly.v1+json" in done.stdout
+    done = one_session.jk("exec", "display({'application/geo+json': {}}, raw=True)")
+    assert "application/geo+json" in done.stdout
 
 
 def test_redraws_collapse_to_their_last_state(session, client):

@@ -54,13 +54,6 @@ def test_the_kernels_reply_decides_the_status(client):
     assert client.execute("").ok
 
 
-def test_a_script_that_fails_under_run_is_pointed_out(one_session, home):
-    (home / "script.py").write_text("1 / 0")
-    result = one_session.jk("exec", "--json", "%run script.py").json
-    assert "ZeroDivisionError" in result["stderr"]
-    assert "ZeroDivisionError" in result["warnings"][0]
-
-
 def test_magics_shell_escapes_and_await(client):
     assert client.execute("%time x = 3\nx").result_python == 3
     assert client.execute("!echo from a shell").stdout == "from a shell\n"

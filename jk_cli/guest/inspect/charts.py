@@ -150,7 +150,7 @@ def without_scripts(data: Mapping[str, Any], may_draw: bool = False) -> dict[str
         return dict(data)
     kept = {kind: form for kind, form in data.items() if kind not in (*dropped, "text/html")}
     if _PLOTLY in data:
-        figure = {part: data[_PLOTLY][part] for part in ("data", "layout")}
+        figure = {"data": data[_PLOTLY].get("data", []), "layout": data[_PLOTLY].get("layout", {})}
         words = _plotly_words(figure["data"], figure["layout"])
         return {**kept, **(_with_image(figure, words) if may_draw else {"text/plain": words})}
     if str(kept.get("text/plain", "<IPython.")).startswith("<IPython."):
