@@ -68,7 +68,8 @@ def _hides_memory(cls: type) -> bool:
     """Whether it is a library's object in C, which does not tell how much it holds."""
     package = package_of(cls)
     if package == "builtins":  # Some libraries give their types no module.
-        return name_of(cls)[0].isupper() and name_of(cls) not in {*vars(builtins), "NoneType"}
+        name = name_of(cls)
+        return name[0].isupper() and name not in vars(builtins) and name != "PyCapsule"
     is_a_library = "-packages" in str(names_in(sys.modules.get(package)).get("__file__"))
     return is_a_library and package not in _KNOWN_PACKAGES and has_state_in_c(cls)
 
