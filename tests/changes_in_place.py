@@ -4,11 +4,12 @@ Each line of a case: how `x` is made | the change | an expression that shows it.
 """
 
 IMPORTS = """
-import array, collections, dataclasses, functools, io, itertools, pickle, random, types, weakref
+import argparse, array, collections, dataclasses, functools, io, itertools, pickle, random, types
+import weakref
 import matplotlib; matplotlib.use("agg")
 import astropy.table, astropy.time, astropy.units as u, matplotlib.pyplot as plt, networkx as nx
 import numpy as np, pandas as pd, polars as pl, scipy.interpolate, scipy.sparse as sp, scipy.stats
-import pint, pydantic, scipy.spatial, sklearn.tree
+import pint, pyarrow as pa, pydantic, scipy.spatial, seaborn as sns, sklearn.svm, sklearn.tree
 import statsmodels.api as sm, statsmodels.formula.api as smf, xarray as xr
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
@@ -26,6 +27,12 @@ def dataset():
     return xr.Dataset({"t": ("x", [1.0, 2.0])}, {"x": [5, 6]})
 def axes():
     ax = plt.subplots()[1]; ax.plot([1, 2]); return ax
+def image():
+    shown = plt.subplots()[1].imshow([[1, 2], [3, 4]]); plt.colorbar(shown); return shown
+def shares(axs): return axs[0].get_shared_x_axes().joined(*axs)
+def records(): return np.zeros(2, [("a", "f8"), ("b", [("c", "i1")])])
+def routed():
+    sklearn.set_config(enable_metadata_routing=True); return linear_model.Ridge()
 def fitted():
     return pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge()).fit(X, y)
 @dataclasses.dataclass
@@ -177,6 +184,28 @@ table() | x.groupby(lambda _: through_a_function() or 0).size() | x.to_csv()
 Slots() | x.a = 1 | hasattr(x, "a")
 counter() | x(2) | x(0)
 [].append | x(1) | x.__self__
+types.SimpleNamespace(cache={}) | x.cache.update(a=1) | x
+argparse.Namespace(use_cache=True) | vars(x).update(use_cache=False) | x
+sklearn.svm.SVC() | x.set_params(cache_size=900) | x.cache_size
+records() | x.dtype.names = "p", "q" | x.dtype
+records() | x.dtype["b"].names = ("d",); x["a"] = 1 | x
+fits.BinTableHDU(astropy.table.Table({"a": [1.0]})) | x.columns.change_name("a", "z") | x.data.dtype
+records()[0] | x["a"] = 5 | x, x.base
+records()[0].copy() | x["a"] = 5 | x
+records().view(np.recarray)[1] | x.a = 5 | x
+axes() | x.twinx() | len(x._twinned_axes.get_siblings(x))
+plt.subplots(2)[1] | x[1].sharex(x[0]) | shares(x)
+plt.subplots(2, sharex=True)[1] | x[1].remove() | shares(x)
+plt.subplots(2, sharex=True)[1] | x[0].figure.clf() | shares(x)
+axes() | pd.Series([1, 2]).plot() | len(x.lines)
+axes() | sns.rugplot([1, 2]) | len(x.collections)
+axes() | nx.draw_circular(nx.path_graph(2)) | len(x.collections)
+axes(); from matplotlib.pyplot import grid | grid() | x.xaxis.get_gridlines()[0].get_visible()
+plt.subplots(2)[1] | plt.plot([1]) | len(x[1].lines)
+Tank() | x.__class__ = Run | type(x)
+lambda: 1 | x.__code__ = (lambda: 2).__code__ | x()
+sm.OLS(y, X).fit() | x.model.data.xnames = ["p", "q"] | x.model.exog_names
+routed() | x.set_fit_request(sample_weight=True) | x.get_metadata_routing()
 """
 _USES = """
 table() | x.describe(); x["age"]; x.loc[1]; x.values; repr(x); x.groupby("name").age.sum()
@@ -212,6 +241,11 @@ Tank() | x.n = 1 | setattr(x, "level", [2]) | x.level
 Run([1]) | x.scores.append(2) | x.best = 7 | x.best
 axes() | x.set_title("a") | x.figure.canvas.draw(); x.set_xlabel("b") | x.get_xlabel()
 [{"n": n} for n in range(2000)] | row = x.pop() | row["n"] = -1 | row
+types.SimpleNamespace(n=1, cache={}) | x.n = 2 | x.cache.update(a=1) | x.cache
+types.SimpleNamespace(n=1, cache_misses=[]) | x.n = 2 | x.cache_misses.append(7) | x.cache_misses
+sklearn.svm.SVC() | x.C = 2 | x.set_params(cache_size=900) | x.cache_size
+routed() | x.alpha = 2 | x.set_fit_request(sample_weight=True) | str(x.get_metadata_routing())
+sm.OLS(y, X).fit() | x.params[0] = 9 | x.model.data.xnames = ["p", "q"] | x.model.exog_names
 """
 # How `x` is made | the agent's change | how the user then looks at it.
 _LATER_LOOKS = """
@@ -228,8 +262,21 @@ _UNSEEN = """
 [weakref.WeakValueDictionary()] | x[0]["a"] = Tank | x
 types.SimpleNamespace(units=pint.UnitRegistry()) | x.units.define("dog = 7 * year") | x
 None | plt.rcParams["font.size"] = 11 | plt.rcParams
+functools.lru_cache(lambda n: n) | x(1) | x
 """
-CHANGES, USES, LATER_WORK, LATER_LOOKS, UNSEEN = (
+# How `made` is then built on the memory of the table `x` or the array `a` | what shows its values.
+_BORROWERS = """
+pl.from_pandas(x) | made["a"][0]
+pl.from_pandas(x).lazy() | made.collect()["a"][0]
+pl.DataFrame({"a": a}) | made["a"][0]
+pa.Table.from_pandas(x) | made["a"][0].as_py()
+{"in": [pa.array(a)]} | made["in"][0][0].as_py()
+x.to_xarray() | made.a[0]
+neighbors.KNeighborsRegressor(1, algorithm="brute"); made.fit(x[["a"]], a * 2) | made._fit_X[0, 0]
+sm.OLS(a, np.ones(3)).fit() | made.model.endog[0]
+scipy.spatial.KDTree(a[:, None]) | made.data[0, 0]
+"""
+CHANGES, USES, LATER_WORK, LATER_LOOKS, UNSEEN, BORROWERS = (
     [line.split(" | ") for line in cases.strip().splitlines()]
-    for cases in (_CHANGES, _USES, _LATER_WORK, _LATER_LOOKS, _UNSEEN)
+    for cases in (_CHANGES, _USES, _LATER_WORK, _LATER_LOOKS, _UNSEEN, _BORROWERS)
 )

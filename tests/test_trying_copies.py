@@ -107,6 +107,30 @@ def test_functions_classes_and_objects_are_as_they_were(session, client):
     assert_answers_as_exec(client, DEFINITIONS_IN_USE)
 
 
+def test_astropy_tables_keep_their_links_and_settings_of_polars_are_named(start_session):
+    session = start_session("ipykernel7-zoo")
+    session.run(
+        "import numpy as np, polars as pl, astropy.units as u\n"
+        "from astropy.table import QTable, Table\n"
+        "t = Table({'a': [3, 1, 2]}); part = t[:2]; row = t[2]\n"
+        "indexed = t.copy(); indexed.add_index('a'); column = indexed['a']\n"
+        "grouped = Table({'k': [1, 1, 2], 'v': [1.0, 2, 3]}).group_by('k')\n"
+        "q = QTable({'d': [1, 2] * u.m, 'm': np.ma.array([1, 2], mask=[0, 1])}); top = q[:1]\n"
+        "from astropy.time import Time; q['at'] = Time(['2020-01-01', '2021-01-01'])\n"
+        "q['d'].info.format = '.2f'; shown = str(q), str(t); pl.set_random_seed(3)"
+    )
+    with session.connect() as client:
+        assert_answers_as_exec(
+            client,
+            "part['a'][0] = 9; row['a'] = 7; column[0] = 8; top['d'][0] = 1 * u.km\n"
+            "print(t, indexed, indexed.loc[8], q, grouped.groups.aggregate(np.sum))\n"
+            "print(grouped['v'].groups.aggregate(np.sum), column.info.parent_table is indexed)\n"
+            "t['a'].name = 'b'; q['d'].info.name = 'e'; q.add_row(q[0]); indexed.add_row([0])\n"
+            "print(t, q, indexed.iloc[0])",
+        )
+        assert "pl.set_random_seed(3)" in client.try_code("pl.Series([1]).sample()").warnings[0]
+
+
 def test_warning_filters_reach_late_imports_and_workers(one_session):
     one_session.run(
         "import builtins, warnings, numpy as np; builtins.library = 'num' + 'py'\n"

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import psutil
 import pytest
-from changes_in_place import CHANGES, IMPORTS, LATER_LOOKS, LATER_WORK, UNSEEN, USES
+from changes_in_place import BORROWERS, CHANGES, IMPORTS, LATER_LOOKS, LATER_WORK, UNSEEN, USES
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -60,6 +60,42 @@ def test_changes_to_scientific_objects_are_reported_and_undone(start_session):
         session.run("x = on_disk()")
         assert changes(client.execute("x.t.values; x.load();")) == {}
     assert not faults, "\n".join(faults)
+
+
+def test_undo_does_not_silently_change_what_was_built_on_the_same_memory(start_session):
+    session = start_session("ipykernel7-zoo")
+    session.run(IMPORTS)
+    make = "x = pd.DataFrame({'a': [1.0, 2, 3], 'b': [1, None, 3]}); a = np.ones(3); made = {}\n"
+    change = "x.loc[0, 'a'] = a[0] = -50"
+    with session.connect() as client:
+        for build, probe in BORROWERS:
+            session.run(make)
+            client.execute(change)
+            session.run(f"made = {build}")
+            assert "could change `made`" in str(client.undo().evalue), build
+            assert session.value(f"float({probe}), float(a[0])") == (-50, -50), build
+        session.run(make + "earlier = pl.Series(a)\ndef keep(): made['a'] = pl.Series(a)")
+        client.execute(change)
+        session.run("keep()")
+        assert "could change `made` too" in client.undo().evalue
+        session.run("made = pl.from_pandas(x.copy()), x.head(), [x]; view = a[:1]")
+        session.run("print(earlier)")
+        assert changes(client.undo()) == dict.fromkeys(("x", "a", "view"), "modified")
+        assert session.value("made[0]['a'][0], earlier[0], float(view[0])") == (-50, 1, 1)
+
+
+def test_a_figure_works_after_undo_or_is_named(start_session):
+    session = start_session("ipykernel7-zoo")
+    session.run(IMPORTS)
+    with session.connect() as client:
+        for change in ("x.colorbar.remove()", "x.set_norm('log')", "x.axes.twinx()"):
+            session.run("x = image(); fig = x.figure")
+            client.execute(f"{change};")
+            assert client.undo().ok, change
+            session.run("x.set_clim(1, 9); fig.savefig(io.BytesIO())")
+            assert session.value("[*map(float, x.colorbar.ax.get_ylim())]") == [1, 9], change
+        assert not client.execute("plt.close(fig)").undoable
+        assert "`fig`" in client.undo().evalue
 
 
 def test_a_receipt_says_what_changed(session):

@@ -99,6 +99,14 @@ def finish_checksums() -> None:
         _waiting.pop().value()
 
 
+def _field_names(dtype: Any) -> list[tuple[Any, tuple[str, ...]]]:
+    """They can be changed in the dtype itself, which a copy of the array shares."""
+    if not dtype.names:
+        return []
+    inner = (pair for name in dtype.names for pair in _field_names(dtype[name].base))
+    return [(dtype, dtype.names), *inner]
+
+
 class SavedArray(NamedTuple):
     layout: tuple[Any, ...]
     writeable: bool
@@ -110,7 +118,7 @@ class SavedArray(NamedTuple):
 class Array(Facet):
     @staticmethod
     def _layout(view: Any) -> tuple[Any, ...]:
-        return view.shape, view.dtype, view.strides
+        return view.shape, view.dtype, view.strides, _field_names(view.dtype)
 
     def read(self, obj: Any) -> Any:
         view = plain(obj)
@@ -171,7 +179,10 @@ class Array(Facet):
         return state.checksum is None
 
     def write(self, obj: Any, state: Any) -> None:
-        fields, (shape, dtype, _) = vars(sys.modules["numpy"].ndarray), state.layout
+        fields, (shape, dtype, _, names) = vars(sys.modules["numpy"].ndarray), state.layout
+        for record, its_names in names:
+            if record.names != its_names:
+                record.names = its_names
         if plain(obj).dtype != dtype:
             fields["dtype"].__set__(obj, dtype)
         if plain(obj).shape != shape:

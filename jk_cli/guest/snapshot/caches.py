@@ -14,13 +14,15 @@ from ..reach import is_own_class
 
 # Among the names that some code assigns to, this says that they are not all known.
 ANY_NAME = "*"
+# What sets these is generated, so the class's own methods do not show it.
+_SETTINGS = ("_metadata_request",)
 _FIELDS = (id(GetSetDescriptorType), id(MemberDescriptorType))
 
 
 def is_named_like_a_cache(name: str, is_library: bool) -> bool:
-    if is_library:
-        return bool(re.search("cache|memo(?![a-z])|memoi[sz]", name.lower()))
-    return name[:1] == "_" and bool(re.search("cache[ds]?(?![a-z])", name.lower()))
+    """A public name is data or a setting, whatever it says."""
+    pattern = "cache|memo(?![a-z])|memoi[sz]" if is_library else "cache[ds]?(?![a-z])"
+    return name[:1] == "_" and bool(re.search(pattern, name.lower()))
 
 
 def stored_by(code: CodeType) -> Iterator[str]:
@@ -67,7 +69,7 @@ def was_filled_by_a_read(cls: type, name: str, old: Any, new: Any, is_known: boo
         if class_attribute(kind, "__set__") is ABSENT:  # As `cached_property` does.
             return True
         return is_known and not is_own_class(kind) and not is_own_class(cls)
-    if name[:1] != "_":
+    if name[:1] != "_" or name in _SETTINGS:
         return False
     if any(type(new) is x for x in (dict, OrderedDict, list)):
         return not new and not is_own_class(cls)

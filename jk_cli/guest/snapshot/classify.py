@@ -25,7 +25,8 @@ from ..inspect.static import (
 )
 from ..reach import is_own_class
 from .facets import Attributes, Facet, built_in_facet
-from .libraries import POLARS, library_facets
+from .figures import Callbacks, figure_facets
+from .libraries import POLARS, RECORD, library_facets
 
 
 class Role(enum.Enum):
@@ -72,7 +73,7 @@ _FIXED_PACKAGES = ("pyarrow", "typing")
 _LOCKS = ("_thread.lock", "_thread.RLock", "threading.Condition")
 _SERVICE_NAMES = """
     logging.Logger logging.LoggerAdapter matplotlib.FigureCanvasBase matplotlib.RendererBase
-    matplotlib.CallbackRegistry traitlets.SingletonConfigurable
+    traitlets.SingletonConfigurable
 """
 _SERVICES = {*_LOCKS, *_SERVICE_NAMES.split()}
 _REGISTRY_NAMES = """
@@ -89,6 +90,7 @@ _RESOURCES = frozenset(_RESOURCE_PACKAGES.split())
 # Bookkeeping that reading or drawing updates, under names that do not say so.
 _CACHES = {
     "pandas": "_blknos _blklocs _known_consolidated _is_consolidated refs _references _id _is_copy",
+    "astropy": "cache",
     "scipy": "_has_sorted_indices _has_canonical_format",
     "matplotlib": "_stale _renderer _transformed_path _invalidx _invalidy",
     "matplotlib.TransformNode": "_invalid _parents _inverted _affine",
@@ -197,6 +199,10 @@ def treatment_of(cls: type) -> Treatment:
         return Treatment(Role.SERVICE)
     if base_named(cls, _REGISTRIES):
         return Treatment(Role.REGISTRY)
+    if base_named(cls, ["numpy.void"]):
+        return Treatment(Role.SAVED, RECORD)
+    if base_named(cls, ["matplotlib.CallbackRegistry"]):
+        return Treatment(Role.SAVED, (Callbacks(),))
     if cls is not io.FileIO and (issubclass(cls, _FIXED_TYPES) or base_named(cls, _FIXED)):
         has_attributes = vars(type)["__dictoffset__"].__get__(cls) or not is_library
         is_a_value = issubclass(cls, (int, float, complex, str, bytes)) or not is_library
@@ -223,6 +229,7 @@ def treatment_of(cls: type) -> Treatment:
         owners = {*map(package_of, mro(cls)), *map(dotted, mro(cls))}
         caches = [name for owner in owners for name in _CACHES.get(owner, "").split()]
         facets.append(Attributes(fields, is_library, caches))
+    facets += figure_facets(cls)
     is_data = own or kind_of(cls) or package in ("matplotlib", "types", "functools", "builtins")
     role = Role.OPAQUE if is_opaque else Role.SAVED
     return Treatment(role, tuple(facets), is_library and not is_data, closes)

@@ -228,6 +228,19 @@ class Cell(Facet):
             del obj.cell_contents
 
 
+class Field(Facet):
+    """One of Python's own, such as an object's class."""
+
+    def __init__(self, owner: type, name: str) -> None:
+        self._field = vars(owner)[name]
+
+    def read(self, obj: Any) -> Any:
+        return [self._field.__get__(obj)]
+
+    def write(self, obj: Any, state: Any) -> None:
+        self._field.__set__(obj, state[0])
+
+
 class RandomState(Facet):
     def read(self, obj: Any) -> Any:
         return random.Random.__mro__[1].getstate(obj)  # type: ignore[attr-defined]

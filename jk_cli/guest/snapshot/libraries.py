@@ -11,7 +11,7 @@ from typing import Any, Callable, Iterable, NamedTuple
 
 from ..inspect.kinds import base_named, kind_of, memory_owner
 from ..inspect.static import attributes, is_a, package_of
-from .arrays import Array, plain
+from .arrays import Array, have_same_items, plain
 from .budget import Budget, OverBudget
 from .facets import SECONDS_PER_BYTE, Facet, is_same
 
@@ -173,6 +173,24 @@ class Parts(Facet):
         return False
 
 
+class LoneRecord(Facet):
+    """A record that has its own memory. Any other is a view of its array."""
+
+    def read(self, obj: Any) -> Any:
+        is_lone = obj.base is None and obj.dtype.names
+        return [sys.modules["numpy"].array(obj).reshape(1).copy()] if is_lone else []
+
+    def children(self, state: Any) -> Iterable[Any]:
+        return ()
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        return not all(map(have_same_items, state, self.read(obj)))
+
+    def write(self, obj: Any, state: Any) -> None:
+        for name in obj.dtype.names:
+            obj[name] = state[0][name][0]
+
+
 class PolarsData(Facet):
     """A clone shares the columns, which Polars never writes to while they are shared."""
 
@@ -189,10 +207,10 @@ class PolarsData(Facet):
         return ()
 
     def changed_columns(self, obj: Any, state: Any) -> list[str]:
-        old, new = ({s.name: s for s in self._columns(x)} for x in (state, self.read(obj)))
+        old, new = ({s.name: s for s in self.columns(x)} for x in (state, self.read(obj)))
         return [name for name in {**old, **new} if not self._is_same(old.get(name), new.get(name))]
 
-    def _columns(self, data: Any) -> list[Any]:
+    def columns(self, data: Any) -> list[Any]:
         return list(data.get_columns()) if self._inner(data) == "_df" else [data]
 
     def _is_same(self, old: Any, new: Any) -> bool:
@@ -203,7 +221,7 @@ class PolarsData(Facet):
         return bool(old.equals(new))
 
     def differs(self, obj: Any, state: Any) -> bool:
-        order = [[series.name for series in self._columns(x)] for x in (state, self.read(obj))]
+        order = [[series.name for series in self.columns(x)] for x in (state, self.read(obj))]
         return order[0] != order[1] or bool(self.changed_columns(obj, state))
 
     def write(self, obj: Any, state: Any) -> None:
@@ -214,6 +232,7 @@ class PolarsData(Facet):
 
 
 ARRAY, POLARS = Array(), PolarsData()
+RECORD = (Parts(lambda row: [row.base]), LoneRecord())
 _SEEDS = Parts(lambda bits: [getattr(bits, "_seed_seq", None)])
 _FACETS: dict[str, tuple[Facet, ...]] = {
     "numpy.ndarray": (ARRAY,),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from types import FunctionType
 from typing import Any
 
 from ..hooks import note_fault
-from ..inspect.kinds import base_named, kind_of, memory_owner
+from ..inspect.kinds import base_named, dotted, kind_of, memory_owner
 from ..inspect.static import ABSENT, instance_dict
 from ..inspect.summaries import variables_of
 from ..protocol import Facts, Outcome
@@ -19,6 +20,7 @@ from .caches import stored_by
 from .classify import Role
 from .details import Details
 from .facets import is_same
+from .figures import is_part_of_a_figure, open_figures
 from .libraries import learning_from, resized_by
 from .marks import facts_about, identify, is_identified_by
 from .purity import only_reads, words_of_a_look, written_attributes, written_settings
@@ -30,6 +32,27 @@ _SHARED_GENERATORS = {
     "numpy.random": ("numpy.random.mtrand", "_rand"),
     "torch.random": ("torch", "default_generator"),
 }
+_DRAWS = re.compile("plot|draw|hist|show|scatter|heatmap")
+
+
+def _may_draw(reach: Reach) -> bool:
+    """On the current figure, which the code need not name."""
+    if sys.modules.get("matplotlib.pyplot") in reach.modules:
+        return True
+    return bool(reach.words and open_figures()) and (
+        any(map(_DRAWS.search, reach.words)) or bool(reach.packages() & {"matplotlib", "seaborn"})
+    )
+
+
+def _memoised(reach: Reach) -> list[tuple[str, Any, Any]]:
+    """The user's functions that keep their results out of sight, each with how many it has."""
+    return [
+        (str(reach.variable_of(function)), function, function.cache_info()[1:])
+        for cls, group in reach.groups()
+        if dotted(cls) == "functools._lru_cache_wrapper"
+        for function in group
+        if is_own_function(vars(function).get("__wrapped__"))
+    ]
 
 
 def _written_attributes(code: str, reach: Reach) -> set[str]:
@@ -39,7 +62,7 @@ def _written_attributes(code: str, reach: Reach) -> set[str]:
     # A private attribute in a function is as likely to be its cache.
     return (
         written_attributes(code)
-        | {name for name in stored if name[:1] != "_"}
+        | {name.lstrip("_") for name in stored if name[:1] != "_" or name[-2:] == "__"}
         | {word[4:] for word in reach.words if word.startswith("set_")}
     )
 
@@ -67,6 +90,7 @@ class Receipt:
         self.changed_in_place: list[str] = []
         self.rebound: list[str] = []
         self._weighed: set[int] = set()
+        self._memoised: list[tuple[str, Any, Any]] = []
         self._facts: dict[str, Facts] = {}
         self._identities: dict[str, Any] | None = None
         if borrowed or not only_reads(code, shell.user_ns):
@@ -90,7 +114,7 @@ class Receipt:
         }
         if "backward" in reach.words:
             self._add_what_learns(reach, variables, reached)
-        knows_all_names = reach.is_complete
+        knows_all_names, self._memoised = reach.is_complete, _memoised(reach)
         del reach  # Its references would make an array's own buffer look like a borrowed one.
         self._facts.update((n, facts_about(n, v)) for n, v in (borrowed or {}).items())
         for name in resized_by(code, variables):
@@ -135,11 +159,8 @@ class Receipt:
             )
             shown = set(map(id, results))
             names.update(name for name, value in variables.items() if id(value) in shown)
-        if sys.modules.get("matplotlib.pyplot") in reach.modules:  # It draws on the current figure.
-            drawn = ["matplotlib.Artist"]
-            names.update(
-                name for name, value in variables.items() if base_named(type(value), drawn)
-            )
+        if _may_draw(reach):
+            names.update(name for name, value in variables.items() if is_part_of_a_figure(value))
         reached = {name: value for name, value in variables.items() if name in names}
         for module in reach.modules:
             if is_own_module(module) and not any(value is module for value in reached.values()):
@@ -179,6 +200,7 @@ class Receipt:
             return {"changes": [], "unchecked": []}
         with without_collections():
             changes = self._changes(self._identities)
+        self.unchecked.update(n for n, f, counts in self._memoised if f.cache_info()[1:] != counts)
         return {"changes": changes, "unchecked": sorted(self.unchecked)}
 
     def _changes(self, identities: dict[str, Any]) -> list[Facts]:

@@ -34,9 +34,11 @@ from .facets import (
     Attributes,
     ClassAttributes,
     Facet,
+    Field,
     ModuleVariables,
     RandomState,
     Rows,
+    changed_keys,
 )
 from .libraries import ARRAY, Generator, Tensor, is_a_loan, payload
 
@@ -171,15 +173,25 @@ class Snapshot:
             if not (is_own_function(obj) if cls is types.FunctionType else is_own_class(obj)):
                 return Treatment(Role.FIXED)
             self.has_own_code.add(id(obj))
-            return Treatment(Role.SAVED, (_FUNCTION if cls is types.FunctionType else _CLASS,))
+            if cls is not types.FunctionType:
+                return Treatment(Role.SAVED, (_CLASS,))
+            return Treatment(Role.SAVED, (_FUNCTION, *self._if_written(cls, "__code__")))
         if is_a(obj, types.ModuleType):
             if id(obj) not in self._modules or not is_own_module(obj):
                 return Treatment(Role.FIXED)
             return Treatment(Role.SAVED, (ModuleVariables(self._modules[id(obj)]),))
         if id(cls) in _VIEW_IDS:
             return Treatment(Role.SAVED)
-        treatment = self._treatments[id(cls)] = treatment_of(cls)
+        treatment = treatment_of(cls)
+        if treatment.facets:
+            facets = (*treatment.facets, *self._if_written(object, "__class__"))
+            treatment = treatment._replace(facets=facets)
+        self._treatments[id(cls)] = treatment
         return treatment
+
+    def _if_written(self, owner: type, name: str) -> list[Facet]:
+        """Reloading a module changes these too, and that is not to be undone."""
+        return [Field(owner, name)] if name.lstrip("_") in self.written else []
 
     def _role(self, obj: Any, treatment: Treatment) -> Role:
         """What its type says, unless what it holds says otherwise."""
@@ -355,10 +367,21 @@ class Snapshot:
         return {
             id(node.obj)
             for node in nodes
-            if not node.is_cache
+            if not node.is_cache or self._was_assigned_to(node)
             for facet, state in node.states
             if facet.is_changed(node.obj, state, self.written)
         }
+
+    def _was_assigned_to(self, cache: Node) -> bool:
+        """A property may keep what it is given in a cache, under its own name."""
+        if type(cache.obj) is not dict or not self.written or not cache.states:
+            return False
+        facet, state = cache.states[0]
+        old, new = (
+            {k: v for k, v in zip(x[::2], x[1::2]) if type(k) is str and k in self.written}
+            for x in (state, facet.read(cache.obj))
+        )
+        return bool(changed_keys(old, new))
 
     def keep_only(self, keys: set[int]) -> None:
         self.nodes = {key: node for key, node in self.nodes.items() if key in keys}

@@ -7,11 +7,15 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Iterable
 
 from ..inspect.static import ABSENT
+from ..inspect.summaries import variables_of
 from ..protocol import Facts
+from ..reach import Reach
+from .borrowers import borrowers_of
 from .budget import Budget
 from .caches import ANY_NAME
-from .facets import Members, Pairs, Rows, is_same
-from .libraries import unshare_lazy_copies
+from .facets import Facet, Members, Pairs, Rows, is_same
+from .libraries import ARRAY, Tensor, unshare_lazy_copies
+from .marks import identify, is_identified_by
 from .receipts import Receipt
 from .snapshot import Node, Snapshot
 
@@ -23,6 +27,14 @@ NOTABLE_BYTES = 20 * 10**6
 # What a check at the end of the user's own cell may take.
 CHECK_SECONDS = 0.1
 CHECKED_OBJECTS = 20_000
+
+
+class Borrowed(Exception):
+    """Its arguments name later variables that look at memory which undo would write to."""
+
+
+def _is_memory(facet: Facet) -> bool:
+    return facet is ARRAY or type(facet) is Tensor
 
 
 def at_risk(receipt: Receipt) -> set[str]:
@@ -63,7 +75,13 @@ class Step:
         self._was_bound = {
             name for name, root in self._roots.items() if namespace.get(name) is root
         }
-        self.unchecked = receipt.unchecked
+        self.unchecked, self._shell = receipt.unchecked, receipt.shell
+        # To tell which variables the user has made or worked on since, and which of them followed.
+        facets = (facet for key in receipt.changed for facet, _ in before.nodes[key].states)
+        variables = variables_of(self._shell) if any(map(_is_memory, facets)) else {}
+        self._identities = {name: identify(value) for name, value in variables.items()}
+        self.later_words: set[str] | None = None
+        self.followers: set[str] = set()
         self._take_after(receipt)
         kept = before.behind(map(id, self._roots.values()))
         dropped = before.behind(id(value) for value in self._old.values() if value is not ABSENT)
@@ -195,7 +213,26 @@ class Step:
         changed = {name for name, objects in self._watched.items() if id(objects) in touched}
         return rebound | changed | (self._unwatched & self.names if cells_have_run else set())
 
-    def take_back(self, rollback: ExitStack, spare: set[str]) -> None:
+    def _check_borrowers(self, arrays: list[Any], own: set[int], force: bool) -> None:
+        """Libraries build on an array without copying it, and count on it to stay as it is."""
+        if self.later_words is None or not arrays:
+            return
+        variables = variables_of(self._shell)
+        code = "\n".join(f"({word})" for word in self.later_words & variables.keys())
+        used = Reach(self._shell, code, 5 * CHECK_SECONDS).names
+        later = {
+            name: value
+            for name, value in variables.items()
+            if name not in self.names
+            and (name in used or not is_identified_by(self._identities.get(name, ABSENT), value))
+        }
+        found = borrowers_of(arrays, later, own)
+        if found.hidden and not force:
+            raise Borrowed(*found.hidden)
+        self.followers = found.views | found.hidden
+        self.unchecked |= found.too_large
+
+    def take_back(self, rollback: ExitStack, spare: set[str], force: bool) -> None:
         """`rollback` can put everything as it is now again. `spare` names what to leave alone."""
         if self._before is None:
             return
@@ -213,6 +250,8 @@ class Step:
         writes.sort(key=lambda write: isinstance(write[0], (Pairs, Members)))
         about_to_change = self._before.above(id(obj) for _, obj, _ in writes)
         unshare_lazy_copies([node.obj for node in nodes], about_to_change)
+        arrays = [obj for facet, obj, _ in writes if _is_memory(facet)]
+        self._check_borrowers(arrays, keys | self._after.nodes.keys(), force)
         for facet, obj, state in writes:
             rollback.callback(facet.write, obj, facet.read(obj))
             facet.write(obj, state)

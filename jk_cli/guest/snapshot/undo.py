@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import sys
 import time
 from contextlib import ExitStack
@@ -17,7 +18,7 @@ from .marks import facts_about
 from .purity import words_of_a_look, written_attributes
 from .receipts import Receipt
 from .snapshot import Snapshot, without_collections
-from .step import CHECK_SECONDS, NOTABLE_BYTES, Step, at_risk
+from .step import CHECK_SECONDS, NOTABLE_BYTES, Borrowed, Step, at_risk
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -44,6 +45,8 @@ class History:
         # As the latest code began: the references to each step's objects, and those it looks at.
         self._references: dict[str, list[int]] = {}
         self._looked_at: list[Step] = []
+        # The words in that code, unless it only looks.
+        self._words: set[str] = set()
 
     def record(self, run: Run, receipt: Receipt) -> None:
         """Close the receipt, and keep what it takes to undo the run."""
@@ -142,6 +145,7 @@ class History:
                 step.expire()
         words = words_of_a_look(code, namespace)
         self._looked_at = []
+        self._words = set(re.findall(r"\w+", code)) if words is None else set()
         seen: set[str] = set()
         for step in reversed(self.steps):
             step.note_written(written)
@@ -163,6 +167,7 @@ class History:
         """What the user deletes or replaces must not live on in our hands."""
         self._cell_ended, dropped = time.monotonic(), self._unbound()
         for step in self.steps:
+            step.later_words = (step.later_words or set()) | self._words
             now = map(sys.getrefcount, step.objects)
             has_fewer = list(map(gt, self._references.pop(step.id, ()), now))
             dropped.update(map(id, compress(step.objects, has_fewer)))
@@ -188,7 +193,13 @@ class History:
                 "would lose those changes too. Ask the user; `jk undo --force` does it anyway."
             )
         try:
-            step.take_back(rollback, spare)
+            step.take_back(rollback, spare, force)
+        except Borrowed as error:
+            raise CannotUndo(
+                f"Undoing run {step.id} could change {_names(error.args)} too, made or used since "
+                f"then, through memory shared with {_names(step.names)}. Ask the user; "
+                "`jk undo --force` does it anyway."
+            ) from None
         except Exception as error:
             raise CannotUndo(
                 f"{_names(step.names)} could not be restored ({type(error).__name__}: {error})."
@@ -237,6 +248,9 @@ def undo(
         )
         return
     restored = {c["name"]: c for step in steps for c in step.changes if c["name"] not in left}
+    for name in sorted({name for step in steps for name in step.followers} & namespace.keys()):
+        before.setdefault(name, facts_about(name, namespace[name]))
+        restored.setdefault(name, {"name": name, "change": "modified", "detail": "values"})
     changes = []
     for name, change in restored.items():
         after = facts_about(name, namespace[name]) if name in namespace else None

@@ -30,7 +30,7 @@ _SCRIPT = re.compile(r"""run(?:file|cell)?\b.*?['" ]([^'"\n]+?\.py)\b""")
 # What a session can set in these is copied, or is kept in the environment.
 _COPIED = {"sys", "os", "builtins", "warnings", "logging", "locale", "random", "decimal"}
 _COPIED |= {"numpy", "pandas", "matplotlib", "seaborn", "sklearn", "xarray", "dask", "torch"}
-_COPIED |= {"polars", "multiprocessing", "atexit", "csv", "_csv", "mpmath"}
+_COPIED |= {"multiprocessing", "atexit", "csv", "_csv", "mpmath"}
 
 
 def _users_data(shell: Any, reach: Reach) -> Iterator[tuple[str, Any]]:

@@ -21,7 +21,7 @@ import weakref
 from collections import OrderedDict
 from typing import IO, Any, Callable
 
-from ..inspect.static import module_of, namespace_of
+from ..inspect.static import attributes, module_of, namespace_of
 from ..reach import is_own_class, is_own_function, lineage
 from ..run.own_modules import is_own_module, names_in
 from . import arrays, definitions, guards
@@ -117,8 +117,26 @@ def _bind(function: Any, owner: Any) -> Any:
     return types.MethodType(function, owner)
 
 
-def _set_attributes(value: Any, attributes: dict[str, Any]) -> None:
-    vars(value).update(attributes)
+def _set_attributes(value: Any, stored: dict[str, Any]) -> None:
+    vars(value).update(stored)
+
+
+def _reduce_to_attributes(value: Any) -> Any:
+    return object.__new__, (type(value),), vars(value), None, None, _set_attributes
+
+
+def _reduce_column_info(info: Any) -> Any:
+    """Astropy's own pickles leave out fields that printing and saving a column need."""
+    if not hasattr(info, "_attrs"):  # It is a class's, and describes no column.
+        return NotImplemented
+    remade = ("_parent_ref", "_format_funcs")
+    fields = {name: value for name, value in attributes(info).items() if name not in remade}
+    return type(info), (True,), fields, None, None, _set_fields
+
+
+def _set_fields(value: Any, fields: dict[str, Any]) -> None:
+    for name, field in fields.items():
+        object.__setattr__(value, name, field)
 
 
 def _reduce_view(name: str) -> Callable[[Any], Any]:
@@ -216,7 +234,11 @@ class _Pickler(pickle.Pickler):
         if package == "pandas" and bases[0][1] in _PANDAS_MANAGERS:
             return self._pandas_manager
         if package == "pint" and "_REGISTRY" in namespace_of(cls):  # Its pickles change registry.
-            return lambda value: (object.__new__, (cls,), vars(value), None, None, _set_attributes)
+            return _reduce_to_attributes
+        if ("astropy.table.table", "Table") in bases:  # Its pickles copy columns and drop groups.
+            return _reduce_to_attributes
+        if ("astropy.utils.data_info", "DataInfo") in bases:
+            return _reduce_column_info
         if ("_ctypes", "_CData") in bases:
             return _reduce_c_data
         if cls is weakref.finalize:
