@@ -76,12 +76,12 @@ def test_copies_keep_a_librarys_registry_and_precision_or_refuse(start_session, 
     monkeypatch.setenv("JK_TRY_ISOLATION", "copies")
     session = start_session("ipykernel7-zoo")
     session.run(
-        "import mpmath, pint; from astropy.table import Table\n"
+        "import mpmath, pint; from numpy.polynomial import Polynomial\n"
         "units = pint.UnitRegistry(); length = 3 * units.m; mpmath.mp.dps = 20\n"
-        "table = Table({'a': [1, 2]}); column = table['a']"
+        "line = Polynomial([1, 2]); terms = line.coef"
     )
     with session.connect() as client:
         code = "(length + 50 * units.cm).magnitude, str(mpmath.mpf(1) / 3)"
         assert client.try_code(code, timeout=120).result_python == (3.5, "0." + "3" * 20)
-        with pytest.raises(InvalidRequest, match="`column` and `table`"):
-            client.try_code("column[0] = 9; table['a'].sum()", timeout=120)
+        with pytest.raises(InvalidRequest, match="`terms` and `line`"):
+            client.try_code("terms[0] = 9; line(0)", timeout=120)

@@ -40,7 +40,7 @@ class Siblings(Facet):
     def _records(self, axes: Any) -> list[Any]:
         shared = class_attribute(type(axes), "_shared_axes")
         twinned = class_attribute(type(axes), "_twinned_axes")
-        return [shared["x"], shared["y"], twinned] if type(shared) is dict else [twinned]
+        return [twinned, *(shared.values() if type(shared) is dict else ())]
 
     def read(self, obj: Any) -> Any:
         return [list(record.get_siblings(obj)) for record in self._records(obj)]
