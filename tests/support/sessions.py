@@ -4,6 +4,7 @@ import ast
 import os
 import subprocess
 import uuid
+import warnings
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -117,9 +118,15 @@ class LocalSession(Session):
         super().__init__(folder / f"kernel-{uuid.uuid4()}.json")
         self.flavour = flavour
         settings = {"ip": "127.0.0.1", "key": uuid.uuid4().hex.encode(), **connection}
-        settings.update(kernel_ports())
-        write_connection_file(str(self.file), **settings)
-        self.start()
+        write_connection_file(str(self.file), **{**settings, **kernel_ports()})
+        try:
+            self.start()
+        except RuntimeError:  # Before jk has touched it. Another test run can take a port.
+            self.kill()
+            log = self.file.with_suffix(".log").read_text(errors="replace")
+            warnings.warn(f"A kernel needed a second start:\n{log}", stacklevel=1)
+            write_connection_file(str(self.file), **{**settings, **kernel_ports()})
+            self.start()
 
     def start(self):
         with open(self.file.with_suffix(".log"), "ab") as log:
