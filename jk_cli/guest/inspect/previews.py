@@ -19,6 +19,7 @@ from .static import (
     class_attribute,
     instance_dict,
     is_a,
+    module_of,
     mro,
     name_of,
     namespace_of,
@@ -158,6 +159,8 @@ def _scientific(value: Any) -> str | None:
     kind, name = kind_of(type(value)), name_of(type(value))
     if kind is None:
         return None
+    if kind == "scalar" and module_of(type(value)) == "numpy" and value.dtype.kind in "biufc":
+        return str(value)
     if kind == "lazy":
         return "<lazy, not computed>"
     if kind == "figure":
