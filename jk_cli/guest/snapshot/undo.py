@@ -147,9 +147,12 @@ class History:
         self._looked_at = []
         self._words = set(re.findall(r"\w+", code)) if words is None else set()
         seen: set[str] = set()
+        # A look leaves a table or an array as it is, and checking it would slow common code.
+        named = [namespace[word] for word in namespace.keys() & (words or ())]
+        named = [x for x in named if kind_of(type(x)) not in (*TABLES, "series", "array")]
         for step in reversed(self.steps):
             step.note_written(written)
-            is_named = any(step.holds(namespace[word]) for word in namespace.keys() & (words or ()))
+            is_named = any(map(step.holds, named))
             is_drawn = not _DRAWS_THE_CURRENT_FIGURE.isdisjoint(words or ())
             # An earlier run meets these variables only once the later one has been undone.
             if (is_named or is_drawn) and not step.names <= seen and step.can_follow_a_look():
