@@ -11,6 +11,7 @@ from itertools import compress
 from operator import gt
 from typing import TYPE_CHECKING, Any, Iterable
 
+from ..inspect.kinds import TABLES, kind_of
 from ..run.runs import Run
 from .budget import Budget
 from .libraries import resized_by
