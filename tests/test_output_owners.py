@@ -99,3 +99,10 @@ def test_a_progress_bar_that_is_a_widget_shows_its_latest_state(start_session, f
         "bar = ipywidgets.IntProgress(max=8); display(bar); bar.value = 4; threading.Event().wait()"
     )
     assert "50% 4/8" in session.jk("exec", "--timeout", "5", code).stdout
+
+
+def test_a_large_reply_leaves_no_thread_that_passes_for_the_users(one_session):
+    ask = "[m.user_has_threads() for n, m in sys.modules.items() if n.endswith('.run.owners')]"
+    one_session.run("import sys")
+    assert one_session.jk("eval", "'x' * 200_000").returncode == 0
+    assert one_session.value(ask) == [False]

@@ -31,7 +31,10 @@ _HANDOVERS = (
     ("distributed.client", "Client", "_graph_to_futures"),
     ("logging.handlers", "QueueHandler", "enqueue"),
 )
-_SERVICES = ("ipykernel", "IPython", "spyder_kernels", "debugpy", "_pydev", "pydevd", "tqdm")
+_SERVICES = (
+    *("ipykernel", "IPython", "spyder_kernels", "debugpy", "_pydev", "pydevd", "tqdm"),
+    "zmq.utils.garbage",  # It starts with the first large message.
+)
 
 _current: contextvars.ContextVar[Owner | None] = contextvars.ContextVar("jk_run", default=None)
 _open: list[Owner] = []
