@@ -24,7 +24,6 @@ class Pool:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._idle: list[Conversation] = []
-        self._instance: str | None = None
         # Not `__del__`: in a reference cycle, the sockets could be finalised before it runs.
         weakref.finalize(self, _close_all, self._idle)
 
@@ -66,9 +65,6 @@ class Pool:
 
     def _surprises(self, conversation: Conversation) -> list[str]:
         restarted = conversation.last_seen.is_a_restart(conversation.instance)
-        if conversation.instance:  # Another process may have been told, but our caller has not.
-            restarted |= self._instance not in (None, conversation.instance)
-            self._instance = conversation.instance
         return [note for note in (self.target.move(), restarted and RESTARTED) if note]
 
     def refuse_if_surprising(self, conversation: Conversation) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any, Iterable
 
+from ..inspect.figures import open_figures
 from ..inspect.kinds import base_named, kind_of
 from ..inspect.static import attributes, class_attribute
 from .arrays import plain
@@ -12,11 +12,6 @@ from .budget import Budget
 from .facets import Facet
 
 _SEARCHED_ITEMS = 20
-
-
-def open_figures() -> list[Any]:
-    helpers = sys.modules.get("matplotlib._pylab_helpers")
-    return [manager.canvas.figure for manager in list(helpers.Gcf.figs.values())] if helpers else []
 
 
 def is_part_of_a_figure(value: Any, depth: int = 2) -> bool:
@@ -100,7 +95,7 @@ class Window(Facet):
     """Whether pyplot has the figure open. Closing it destroys its window for good."""
 
     def read(self, obj: Any) -> Any:
-        return [True for figure in open_figures() if figure is obj]
+        return [True for figure in open_figures().values() if figure is obj]
 
     def save(self, obj: Any, budget: Budget, to_restore: bool) -> Any:
         # The inline backend closes each figure after its cell, which is nobody's later work.

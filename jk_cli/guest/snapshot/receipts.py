@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from ..hooks import note_fault
+from ..inspect.figures import open_figures
 from ..inspect.kinds import base_named, dotted, kind_of, memory_owner
 from ..inspect.static import ABSENT, instance_dict
 from ..inspect.summaries import variables_of
@@ -20,7 +21,7 @@ from .caches import stored_by
 from .classify import Role
 from .details import Details
 from .facets import is_same
-from .figures import is_part_of_a_figure, open_figures
+from .figures import is_part_of_a_figure
 from .libraries import learning_from, resized_by
 from .marks import facts_about, identify, is_identified_by
 from .purity import only_reads, words_of_a_look, written_attributes, written_settings
