@@ -11,7 +11,7 @@ from itertools import compress
 from operator import gt
 from typing import TYPE_CHECKING, Any, Iterable
 
-from ..inspect.kinds import TABLES, kind_of
+from ..inspect.kinds import dotted
 from ..run.runs import Run
 from .budget import Budget
 from .libraries import resized_by
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 KEPT_RUNS = 20
 KEPT_SECONDS = 3600
+# Checking these at each look would slow the commonest code.
+_UNTOUCHED_BY_A_LOOK = ("numpy.ndarray", "pandas.DataFrame", "pandas.Series", "polars.DataFrame")
 _DRAWS_THE_CURRENT_FIGURE = {"savefig", "show", "draw"}
 
 
@@ -148,9 +150,8 @@ class History:
         self._looked_at = []
         self._words = set(re.findall(r"\w+", code)) if words is None else set()
         seen: set[str] = set()
-        # A look leaves a table or an array as it is, and checking it would slow common code.
         named = [namespace[word] for word in namespace.keys() & (words or ())]
-        named = [x for x in named if kind_of(type(x)) not in (*TABLES, "series", "array")]
+        named = [x for x in named if dotted(type(x)) not in _UNTOUCHED_BY_A_LOOK]
         for step in reversed(self.steps):
             step.note_written(written)
             is_named = any(map(step.holds, named))
