@@ -266,3 +266,17 @@ def test_a_garbage_collection_at_any_moment_cannot_deadlock_python_3_8(start_ses
     session.run("import gc; gc.set_threshold(1, 10 ** 6, 10 ** 6)")
     for command in ("exec", "eval", "try"):
         assert session.jk(command, "--timeout", "30", "1").stdout == "1\n"
+
+
+def test_an_interrupted_join_leaves_the_users_thread_alive(local_session):
+    local_session.run(
+        "import threading; gate = threading.Event()\n"
+        "worker = threading.Thread(target=gate.wait, daemon=True); worker.start()"
+    )
+    with local_session.connect() as client:
+        assert client.execute("worker.join(0.01); worker.is_alive()").result_python is True
+        client.execute("worker.join()", detach=True)
+        eventually(lambda: "join" in str(client.status().running["stack"][1:]))
+        assert client.interrupt().interrupted
+        assert local_session.value("worker.is_alive()") is True
+        assert client.execute("gate.set(); worker.join(); worker.is_alive()").result_python is False

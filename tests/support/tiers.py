@@ -43,8 +43,22 @@ _SLOW = [
     "test_the_schema_with_schemathesis",
     "test_the_servers_rate_limit_*",
     "test_torch",
+    "test_a_failing_command_in_a_bash_kernel",
+    "test_a_progress_bar_that_is_a_widget_*",
+    "test_ask_holds_each_change_*",
+    "test_changes_to_scientific_objects_*",
+    "test_describe_needs_little_memory*",
+    "test_long_work_reports_progress_*",
+    "test_the_idle_timeout_*",
     "test_*[mute]",
 ]
+
+
+# These files try many cases of one feature. A third of their tests are quick, always the same.
+_THINNED = """
+    test_exporting test_frames test_looking test_output_owners test_remote test_remote_faults
+    test_states test_trying test_trying_copies test_trying_reach test_trying_safely test_undo
+"""
 
 
 def _matches(name, patterns):
@@ -67,4 +81,4 @@ def is_quick(item):
         return False
     if item.path.parent.name == "zoo" or "spyder" in item.fixturenames:
         return _matches(item.name, _SAMPLED)
-    return True
+    return item.path.stem not in _THINNED.split() or zlib.crc32(item.name.encode()) % 3 == 0

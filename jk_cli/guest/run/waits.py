@@ -39,8 +39,23 @@ def _sliced(has_ended: Callable[[Any], bool]) -> Callable[..., Any]:
     return wait
 
 
+def _wait_outside(
+    wait: Callable[..., Any], thread: Any, block: bool = True, timeout: float = -1
+) -> Any:
+    """Before Python 3.13, an interrupt within that wait marks the living thread as ended."""
+    lock = thread._tstate_lock
+    if not (block and lock and threading.current_thread() is threading.main_thread()):
+        return wait(thread, block, timeout)
+    deadline = time.monotonic() + (math.inf if timeout < 0 else timeout)
+    while lock.locked() and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return None if lock.locked() and time.monotonic() >= deadline else wait(thread)
+
+
 def keep_interruptible(undo: ExitStack) -> None:
     """Until `undo` closes, wait for threads and processes in short slices."""
+    if hasattr(threading.Thread, "_wait_for_tstate_lock"):
+        hook(undo, threading.Thread, "_wait_for_tstate_lock", _wait_outside)
     if sys.platform == "win32":
         hook(undo, threading.Thread, "join", _sliced(lambda thread: not thread.is_alive()))
         hook(undo, POPEN, "wait", _sliced(lambda process: True))
