@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-Facts = dict[str, Any]
+from jk_cli.render.layout import Facts
 
 
 def _file(facts: Facts) -> str:

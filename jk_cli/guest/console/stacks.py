@@ -7,6 +7,7 @@ import ctypes
 import sys
 import threading
 import time
+from inspect import CO_OPTIMIZED
 from itertools import accumulate, chain, repeat, starmap, takewhile, tee
 from operator import attrgetter, itemgetter
 from types import FrameType
@@ -20,7 +21,6 @@ from ..run.tracebacks import Place, is_installed, is_machinery, is_users, label,
 from . import main_thread
 
 OWN_FRAMES = 24
-_HAS_FAST_LOCALS = 1
 
 
 def outwards_from(frame: FrameType | None) -> Iterator[FrameType]:
@@ -147,7 +147,7 @@ def locals_of(frame: FrameType, paused: Paused | None, is_running: bool) -> dict
             # The user has moved up from it. Store their edits now, as going on would.
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
     code = frame.f_code
-    is_refilled = is_running and sys.version_info < (3, 13) and code.co_flags & _HAS_FAST_LOCALS
+    is_refilled = is_running and sys.version_info < (3, 13) and code.co_flags & CO_OPTIMIZED
     if is_refilled and {"locals", "vars"}.intersection(code.co_names):
         raise Refusal(
             f"{code.co_name} uses `locals()`, and on this Python a look at its variables would "
