@@ -143,10 +143,12 @@ def test_a_workers_prints_a_page_and_a_printed_credential(one_session):
             "worker.start(); worker.join()\n"
             "display(d.HTML('<b>R2=0.93</b><script>alert(1)</script>'))\n"
             "db_password = 'hunter2' + 'xyz'; print('it is', db_password)\n"
+            "DB_PWD = 'sword' + 'fish9'; print('and', DB_PWD)\n"
             "print('token:', 'abcd1234')"
         )
         found = eventually(lambda: "from a worker" in (c := cell(client))["output"] and c)
     assert "R2=0.93" in found["output"] and "alert" not in found["output"]
+    assert "and <masked>" in found["output"]
     assert "it is <masked>" in found["output"] and "abcd1234" not in json.dumps(found)
 
 

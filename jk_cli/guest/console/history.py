@@ -79,7 +79,8 @@ def _users_latest(session: Session) -> Cell | None:
 def _mask_output(session: Session, text: str) -> str:
     """A credential that is printed has no name beside it, so it is known by its value."""
     variables = {**os.environ, **variables_of(session.shell)}.items()
-    secrets = [v for k, v in variables if type(v) is str and is_secret_name(k) and k[-3:] != "PWD"]
+    texts = ((k, v) for k, v in variables if type(v) is str and k not in ("PWD", "OLDPWD"))
+    secrets = [value for name, value in texts if is_secret_name(name)]
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, MASK) if len(secret) >= _SHORTEST_SECRET else text
     return mask_text(text)
