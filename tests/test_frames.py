@@ -93,7 +93,8 @@ def test_code_runs_at_once_in_a_paused_frame(session, client, home, monkeypatch)
         assert tried.result_python == ([1, 2, 7], 100), tried.traceback
     assert client.eval_expression("1 / 0").ename == "ZeroDivisionError"
     assert client.eval_expression("weights.append(9)").changes and client.undo(timeout=20).ok
-    assert client.execute("late = 1", timeout=0.3).started is False
+    late = client.execute("late = 1", timeout=1)
+    assert late.started is False and "`eval` and `try` work there" in late.warnings[0]
     assert client.status().state == "debugging"
     session.user.input("continue")
     assert session.reply(cell)["status"] == "ok"
@@ -235,3 +236,25 @@ def test_code_in_a_frame_shares_its_real_globals(
         }.items():
             assert client.try_code(code, error=True).result_python == expected, code
         assert client.eval_expression("load() or len(data) + x", error=True).result_python == 6
+
+
+def test_a_frame_of_the_error_that_led_to_the_last_one(one_session):
+    one_session.run(
+        "def parse(text):\n    return int(text)\n"
+        "def load():\n    try: parse('7b')\n    except ValueError as e: raise OSError from e\n"
+        "load()",
+        status="error",
+    )
+    with one_session.connect() as client:
+        assert client.get_variable("text", error=True, frame="parse").result_python == "7b"
+        assert client.try_code("text[0]", error=True, frame="parse").result_python == "7"
+
+
+def test_timed_code_is_quoted(session, client):
+    client.get_context()
+    session.reply(session.user.execute("%%time\ndef half(n):\n    return n / 0\ntotal = half(4)"))
+    stack = client.get_history(error=True).result_python["stack"]
+    assert [frame["code"] for frame in stack[-2:]] == ["total = half(4)", "return n / 0"]
+    session.reply(session.user.execute("%time half(5)"))
+    stack = client.get_history(error=True).result_python["stack"]
+    assert [frame["code"] for frame in stack[-2:]] == ["half(5)", "return n / 0"]

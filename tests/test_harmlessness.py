@@ -163,7 +163,17 @@ def test_interrupt_claims_no_success_while_the_code_goes_on(client):
     gate.wait_until_entered()
     outcome = client.interrupt(timeout=1)
     assert (outcome.ok, outcome.timed_out) == (False, True)
-    assert client.interrupt().interrupted
+    outcome = client.interrupt()
+    assert (outcome.ok, outcome.interrupted) == (True, False)
+
+
+def test_a_cell_that_catches_the_interrupt_is_not_called_interrupted(one_session):
+    gate = Gate()
+    one_session.jk("context")
+    cell = one_session.user.execute(f"try: exec({gate.code!r})\nexcept KeyboardInterrupt: pass")
+    gate.wait_until_entered()
+    assert "ended without an error" in one_session.jk("interrupt", "--force").stdout
+    assert one_session.reply(cell)["status"] == "ok"
 
 
 def test_ctrl_c_interrupts_only_jks_own_code(session, client):

@@ -78,6 +78,14 @@ def test_while_the_users_cell_runs(terminal):
     assert jk("eval", "x").stdout == "41\n"
 
 
+def test_the_debugger_can_be_read_and_runs_no_code_of_the_agents(terminal):
+    terminal.send("(lambda depth: __import__('pdb').set_trace() or depth)(3)\r")
+    terminal.expect(r"pdb>|\(Pdb\)")
+    assert jk("get", "depth").stdout == "3\n"
+    refused = jk("eval", "depth")
+    assert (refused.returncode, "Nothing was run" in refused.stderr) == (2, True)
+
+
 def test_stopping_or_leaving_removes_the_file(terminal, home):
     def files():
         return list((home / "jk" / "terminals").iterdir())

@@ -17,6 +17,7 @@ NO_GUEST = (
     "A cell is running, or a debugger is waiting, and jk cannot see inside. That needs an IPython "
     "kernel which jk has used before the cell began."
 )
+_STATUS_KEYS = ("state", "running", "pid", "executable", "cwd")
 
 
 def status_record(state: str, **facts: Any) -> Record:
@@ -45,7 +46,7 @@ def _find_out(conversation: Conversation, deadline: Deadline) -> dict[str, Any]:
     if conversation.guest and found != "silent":
         reply = conversation.ask_guest({"action": "status"}, Deadline(1))
         if reply:
-            return {**facts, **{k: v for k, v in reply.items() if k not in ("kind", "status")}}
+            return {**facts, **{key: reply[key] for key in _STATUS_KEYS}}
     elif found == "free":
         return facts
     elif found == "busy":
@@ -88,7 +89,7 @@ def interrupt(
     while deadline.left:
         now: Status | None = conversation.ask_guest({"action": "status"}, deadline)
         if now and not (now["running"] and now["running"]["id"] == running["id"]):
-            return {**sent, "status": "ok", "interrupted": True}
+            return {**sent, "status": "ok", "interrupted": now["has_stopped"]}
         if now and escalate_at and time.monotonic() > escalate_at:
             conversation.send("control", "interrupt_request", {})
             escalate_at = None

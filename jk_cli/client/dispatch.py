@@ -117,12 +117,14 @@ def _start_if_allowed(
         conversation.require(need := operation.need, operation.command)
         if acts:
             pool.refuse_if_surprising(conversation)
-        if conversation.guest and (conversation.level, need, is_approved) == (
-            "ask",
-            "change",
-            False,
-        ):
+        if not conversation.guest:
+            return
+        if conversation.level == "ask" and need == "change" and not is_approved:
             raise NeedsApproval("This needs the user's approval.")
+        must_wait = operation.runs_code and not operation.runs_when_paused
+        if must_wait and conversation.guest["paused"] and not call.held_up_by:
+            call.held_up_by = "the user's debugger was at its prompt"
+            call.tell("This waits until the user leaves the debugger. `eval` and `try` work there.")
 
     conversation.on_hello = check
     if acts and conversation.instance:  # A connection that was just used sends no hello.

@@ -46,48 +46,22 @@ class GuestRun:
 
     def start(self, args: dict[str, Any]) -> None:
         """Run it once the kernel is free. A read does not wait for that."""
-        conversation, deadline, operation = (
-            self._conversation,
-            self._call.deadline,
-            self._call.operation,
-        )
+        deadline, operation = self._call.deadline, self._call.operation
         if operation.uses_editor:
             self._start_in_window(args)
             return
         lease, is_read = LEASE_SECONDS, not operation.runs_code
-        # A frame of the running cell will be gone by the time that the kernel is free.
-        cannot_wait = bool(args.get("where") and not args["where"]["error"])
-        must_be_free = not (is_read or operation.runs_when_paused)
         while deadline.left:
-            channel, clock = "shell", conversation.free_at[1]
-            if time.monotonic() - conversation.free_at[0] > RECENTLY_FREE_SECONDS:
-                found = handshake.greet(conversation, deadline, until_free=must_be_free)
-                guest = conversation.guest
-                if found == "busy" and is_read and guest:
-                    self._run.phase, self._void_at = "sent", None
-                    self.follow(deadline, self._request(args, expires=None))
-                    return
-                if (
-                    found == "busy"
-                    and guest
-                    and not must_be_free
-                    and (guest["paused"] or cannot_wait)
-                ):
-                    channel, clock = "control", guest["clock"]
-                elif found != "free":
-                    if not must_be_free and (found == "busy" or not is_read):
-                        # The cell may yet stop in a debugger, which only the guest can tell.
-                        moment = deadline.within(LEASE_SECONDS) if guest else deadline
-                        handshake.greet(conversation, moment, until_free=True)
-                    continue
-                elif not conversation.guest:
-                    handshake.install_guest(conversation, deadline)
-                    continue
-                else:
-                    clock = conversation.free_at[1]
+            channel, clock = self._opening(args)
+            if channel is None:
+                continue
+            if channel == "control" and is_read:
+                self._run.phase, self._void_at = "sent", None
+                self.follow(deadline, self._request(args, expires=None))
+                return
             request = self._request(args, clock + min(lease, deadline.left))
             self._run.phase, self._void_at = "sent", time.monotonic() + lease
-            conversation.send_to_guest(channel, request, self._run.id)
+            self._conversation.send_to_guest(channel, request, self._run.id)
             # The guest ends a trial itself at the timeout, and tells us.
             grace = 2 if operation.runs_code and operation.ends_with_caller else 0
             self.follow(
@@ -96,6 +70,29 @@ class GuestRun:
             if self._run.started is not False:
                 return
             self._run.phase, lease = "unsent", lease * 2
+
+    def _opening(self, args: dict[str, Any]) -> tuple[str | None, float]:
+        """The channel on which the run can start now, if there is one, and the kernel's clock."""
+        conversation, call = self._conversation, self._call
+        if time.monotonic() - conversation.free_at[0] <= RECENTLY_FREE_SECONDS:
+            return "shell", conversation.free_at[1]
+        is_read = not call.operation.runs_code
+        must_be_free = not (is_read or call.operation.runs_when_paused)
+        found = handshake.greet(conversation, call.deadline, until_free=must_be_free)
+        guest = conversation.guest
+        # A frame of the running cell will be gone by the time that the kernel is free.
+        cannot_wait = is_read or bool(args.get("where") and not args["where"]["error"])
+        if found == "free" and guest:
+            return "shell", conversation.free_at[1]
+        if found == "busy" and guest and not must_be_free and (cannot_wait or guest["paused"]):
+            return "control", guest["clock"]
+        if found == "free":
+            handshake.install_guest(conversation, call.deadline)
+        elif not must_be_free and (found == "busy" or not is_read):
+            # The cell may yet stop in a debugger, which only the guest can tell.
+            moment = call.deadline.within(LEASE_SECONDS) if guest else call.deadline
+            handshake.greet(conversation, moment, until_free=True)
+        return None, 0
 
     def _start_in_window(self, args: dict[str, Any]) -> None:
         """Spyder's plugin has put the guest in, and neither needs the kernel to be free."""

@@ -213,6 +213,8 @@ class Status(TypedDict):
     pid: int
     executable: str
     cwd: str | None
+    # Whether the code that was last interrupted has had an error, as one that stops for it does.
+    has_stopped: bool
 
 
 class Interruption(TypedDict):

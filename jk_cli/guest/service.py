@@ -62,6 +62,7 @@ class Service:
         self._lock = threading.RLock()
         self._runs = Runs(self._lock)
         self._host = socket.gethostname()
+        self._has_stopped: Callable[[], bool] = bool
 
     def hello(self, greeting: dict[str, Any]) -> Hello | None:
         """Every kernel answers `kernel_info_request`, so it is a safe way to ask if we are here."""
@@ -269,6 +270,7 @@ class Service:
             "pid": os.getpid(),
             "executable": sys.executable,
             "cwd": working_folder(),
+            "has_stopped": self._has_stopped(),
         }
 
     def _interrupt(self, request: Interrupt) -> Interruption:
@@ -280,6 +282,10 @@ class Service:
                 running = None
             signalled = running is not None and bool(run or request["force"])
             if signalled:
+                cell = self.session.cells.running
+                self._has_stopped = lambda: (
+                    run.outcome["status"] != "ok" if run else not cell or bool(cell.error)
+                )
                 if run:
                     run.stop_requested = True
                 self.session.interrupt()

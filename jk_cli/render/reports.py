@@ -145,8 +145,11 @@ def log(entries: list[Facts]) -> list[str]:
 def interruption(outcome: Facts) -> str:
     if outcome["status"] == "sent":
         return "The interrupt was sent."
-    done = "Interrupted." if outcome["interrupted"] else "The kernel is idle; nothing was sent."
-    return str(outcome["error"] or done)
+    if outcome["error"] or outcome["interrupted"]:
+        return str(outcome["error"] or "Interrupted.")
+    if outcome["msg_id"]:
+        return "The code has ended without an error: it caught the interrupt, or had just finished."
+    return "The kernel is idle; nothing was sent."
 
 
 def _written(file: Facts) -> list[str]:

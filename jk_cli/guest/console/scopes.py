@@ -154,6 +154,9 @@ def _chosen(shell: Any, steps: list[Step], where: Where) -> Step:
         if wanted in (str(number), step.place.function)
         or wanted == getattr(step.place.code, "co_qualname", None)
     ]
+    if not found and where["error"]:
+        causes = errors.steps_of_causes(vars(sys)["last_value"])
+        found = [step for step in causes if step.place.function == wanted]
     if not found:
         shown = stacks.outline(shell, steps)
         choices = ", ".join(f"{frame['number']} ({frame['function']})" for frame in shown)

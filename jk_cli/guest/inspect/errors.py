@@ -117,6 +117,12 @@ def innermost_own(steps: list[stacks.Step]) -> stacks.Step:
     return ([step for step in steps if step.is_users] or steps)[-1]
 
 
+def steps_of_causes(error: BaseException) -> list[stacks.Step]:
+    """The frames of the errors that led to this one, as by `raise ... from`."""
+    tracebacks = [_stored(part, "__traceback__") for part, _ in _chain(error)[:-1]]
+    return [step for steps in tracebacks for step in stacks.failed_steps(traceback.walk_tb(steps))]
+
+
 class LastError(NamedTuple):
     error: BaseException
     failure: Failure

@@ -60,13 +60,12 @@ def ends_quietly(shell: Any, code: str) -> bool:
 
 @contextmanager
 def _recorded(
-    session: Session, run: Run, code: str, limits: Limits, scope: Scope | None = None
+    session: Session, run: Run, shell: Any, code: str, limits: Limits, borrowed: dict[str, Any]
 ) -> Iterator[None]:
     """Put the receipt in the outcome, and keep what it takes to undo the code."""
     receipt = None
     with _failing_open(run):
         session.history.before_code(code)
-        shell, borrowed = (scope.shell, scope.borrowed(code)) if scope else (session.shell, {})
         receipt = Receipt(shell, code, Budget(limits["seconds"], limits["bytes"]), borrowed)
     try:
         yield
@@ -115,7 +114,7 @@ async def execute(
     with capture(shell, run, session.show) as captured, capture_descriptors(run):
         if edited_modules(shell):  # Now, or the reload would pass for the code's own doing.
             autoreload(shell)
-        with _recorded(session, run, code, budget), ExitStack() as undo:
+        with _recorded(session, run, shell, code, budget, {}), ExitStack() as undo:
             _keep(undo, shell.user_ns, _LAST_RESULTS)
             _keep(undo, vars(sys), _LAST_ERROR)
             _keep(undo, vars(shell), ("last_execution_result", "last_execution_succeeded"))
@@ -175,8 +174,9 @@ def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where
         with run.interruptible():
             if not scope.is_paused:
                 autoreload(shell)
-        with _recorded(session, run, code, budget, scope), run.interruptible():
-            value = run_expression(scope.shell, code, scope.borrowed(code))
+        borrowed = scope.borrowed(code)
+        with _recorded(session, run, scope.shell, code, budget, borrowed), run.interruptible():
+            value = run_expression(scope.shell, code, borrowed)
         with run.interruptible():
             record_value(shell, run, value)
     if run.outcome.get("changes"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import re
+import sys
 import tokenize
 import warnings
 from collections import deque
@@ -32,7 +33,7 @@ def _remember(filename: str, text: str) -> None:
         _versions.popleft()
 
 
-def _on_disk(filename: str) -> str | None:
+def on_disk(filename: str) -> str | None:
     with suppress(OSError, SyntaxError, ValueError), tokenize.open(filename) as file:
         text = file.read(KEPT_CHARS)
         return text if len(text) < KEPT_CHARS else None
@@ -44,7 +45,7 @@ def watch_scripts(undo: ExitStack, shell: Any, note: Callable[[str, str], object
 
     def from_disk(run: Callable[..., Any], file: Any, *args: Any, **kwargs: Any) -> Any:
         filename = os.path.realpath(os.path.expanduser(file))
-        text = _on_disk(filename)
+        text = on_disk(filename)
         if text is not None:
             _remember(filename, text)
             note(filename, text)
@@ -57,6 +58,13 @@ def watch_scripts(undo: ExitStack, shell: Any, note: Callable[[str, str], object
         note(filename, text)
         return python
 
+    def from_a_magic(parse: Callable[..., Any], text: str, *args: Any, **kwargs: Any) -> Any:
+        if sys._getframe(2).f_code.co_name == "time":  # It keeps no source of what it times.
+            _remember("<timed exec>", text)
+            _remember("<timed eval>", text)
+        return parse(text, *args, **kwargs)
+
+    hook(undo, shell.compile, "ast_parse", from_a_magic)
     hook(undo, shell, "safe_execfile", from_disk)
     magics = shell.magics_manager.registry.get("ExecutionMagics")
     if getattr(magics, "default_runner", None):  # `%matplotlib` has kept the method from before.
@@ -92,7 +100,7 @@ def script_of(code: CodeType) -> str | None:
     """For the top level of a file that is running, or has just failed."""
     ran = (text for name, text in reversed(list(_versions)) if name == code.co_filename)
     text = next(ran, None)
-    return _on_disk(code.co_filename) if text is None else text
+    return on_disk(code.co_filename) if text is None else text
 
 
 def text_of(code: CodeType, script: str | None = None) -> str | None:
@@ -106,7 +114,7 @@ def text_of(code: CodeType, script: str | None = None) -> str | None:
         return "".join(linecache.getlines(filename))  # A cell's, which never changes.
     if code.co_name == "<module>":
         return script_of(code) if script is None else script
-    candidates = filter(None, [*texts, _on_disk(filename)])
+    candidates = filter(None, [*texts, on_disk(filename)])
     return next((text for text in candidates if _fingerprint(code) in _functions_in(text)), None)
 
 

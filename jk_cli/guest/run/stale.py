@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-import tokenize
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any, Callable
 
 from ..hooks import hook
@@ -14,6 +13,7 @@ from ..session import Session
 from ..trial.spyder import RUNNER
 from .own_modules import names_in, own_modules
 from .runs import Run
+from .sources import on_disk
 
 
 def watch(undo: ExitStack, session: Session) -> None:
@@ -25,14 +25,12 @@ def watch(undo: ExitStack, session: Session) -> None:
             return original(runner, filename, save_all, **more)
         # Spyder would first save every file that the user has open.
         text = original(runner, filename, False, **more)
-        if session.access.has_window:
-            return text
-        with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(filename) as file:
-            if text is not None and file.read().splitlines() != text.splitlines():
-                run.warn(
-                    f"This ran the text in Spyder's editor, which differs from {filename} on disk. "
-                    "If you changed the file, your change did not run: ask the user to reload it."
-                )
+        saved = None if session.access.has_window else on_disk(filename)
+        if text is not None and saved is not None and saved.splitlines() != text.splitlines():
+            run.warn(
+                f"This ran the text in Spyder's editor, which differs from {filename} on disk. "
+                "If you changed the file, your change did not run: ask the user to reload it."
+            )
         return text
 
     runner = getattr(sys.modules.get(RUNNER), "SpyderCodeRunner", None)
@@ -47,9 +45,7 @@ def _is_used(path: str, code: str, shell: Any) -> bool:
     is_named = re.search(rf"(?:%run|\bimport|\bfrom)\s[^\n]{{0,300}}\b{stem}\b", code)
     if is_named or os.path.realpath(path) in map(os.path.realpath, modules):
         return True
-    with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(path) as file:
-        return file.read(len(code) + 1) == code  # As by `--file`.
-    return False
+    return on_disk(path) == code  # As by `--file`.
 
 
 def warn_of_unsaved(session: Session, run: Run) -> None:

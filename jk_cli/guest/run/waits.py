@@ -56,8 +56,9 @@ def keep_interruptible(undo: ExitStack) -> None:
     """Until `undo` closes, wait for threads and processes in short slices."""
     if hasattr(threading.Thread, "_wait_for_tstate_lock"):
         hook(undo, threading.Thread, "_wait_for_tstate_lock", _wait_outside)
-    if sys.platform == "win32":
+    elif sys.platform == "win32":
         hook(undo, threading.Thread, "join", _sliced(lambda thread: not thread.is_alive()))
+    if sys.platform == "win32":
         hook(undo, POPEN, "wait", _sliced(lambda process: True))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Iterable
+from typing import Any, Iterable
 
 from ..inspect.static import ABSENT
 from ..inspect.summaries import variables_of
@@ -18,9 +18,6 @@ from .libraries import ARRAY, Tensor, unshare_lazy_copies
 from .marks import identify, is_identified_by
 from .receipts import Receipt
 from .snapshot import Node, Snapshot
-
-if TYPE_CHECKING:
-    pass
 
 # Keeping more than this alive is worth telling.
 NOTABLE_BYTES = 20 * 10**6
