@@ -258,3 +258,17 @@ def test_timed_code_is_quoted(session, client):
     session.reply(session.user.execute("%time half(5)"))
     stack = client.get_history(error=True).result_python["stack"]
     assert [frame["code"] for frame in stack[-2:]] == ["half(5)", "return n / 0"]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_trial_says_where_its_names_are_not_the_frames(one_session, monkeypatch, route):
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    one_session.run(
+        "rows, late = [], 1\ndef fit(rows):\n    scale = 5; f = lambda x: x * scale\n"
+        "    1 / 0; late = 2\nfit(rows)",
+        status="error",
+    )
+    with one_session.connect() as client:
+        assert "frame's own `scale`" in client.try_code("scale = 9; f(1)", error=True).warnings[0]
+        assert "`late` has no value" in client.try_code("late", error=True).warnings[0]
+        assert len(client.try_code("rows.append(1)", error=True).changes) == 1

@@ -503,3 +503,54 @@ def test_a_later_change_to_a_large_array_is_noticed(one_session):
         assert "changed after" in client.undo().evalue
         one_session.run("large[-1] = 0")
         assert client.undo().ok and one_session.value("int(large.sum())") == 0
+
+
+LOADERS = """
+import functools, pandas as pd
+class Loader:
+    def __init__(self): self._cache, self.label = {}, "a"
+    def __call__(self, key): return self._cache.setdefault(key, pd.DataFrame({"a": [1.0, None]}))
+def read(key): return pd.DataFrame({"a": [1.0, None]})
+"""
+
+
+@pytest.mark.parametrize(
+    "make", ["Loader()", "functools.lru_cache(read)", "functools.lru_cache(None)(read)"]
+)
+def test_an_edit_to_what_a_cache_holds_is_a_change(session, client, make):
+    session.run(f"{LOADERS}load = {make}; load('r');")
+    for edit in ("load('r').dropna(inplace=True)", "t = load('r'); t['a'] *= 100"):
+        assert "load" in changes(client.execute(edit))
+        assert client.undo().ok
+        assert session.value("len(load('r')), float(load('r').a[0])") == (2, 1)
+
+
+def test_filling_a_cache_is_a_change_only_with_an_edit(one_session):
+    one_session.run(f"{LOADERS}load = Loader(); load('r');")
+    with one_session.connect() as client:
+        assert client.execute("load('new').shape").changes == []
+        assert "load" in changes(client.execute("load('newer')['a'] = 0")) and client.undo().ok
+        assert one_session.value("list(load._cache)") == ["r", "new"]
+        client.execute("load.label = 'b'")
+        one_session.run("load('r')['note'] = 'mine'")
+        assert "changed after" in client.undo().evalue
+
+
+def test_undo_stops_once_at_a_run_that_it_could_not_check(one_session):
+    one_session.run(f"{TABLE}rows = iter([1, 2])")
+    with one_session.connect() as client:
+        client.execute("df['c'] = 1")
+        assert client.execute("next(rows)").undoable is False
+        assert "`rows` must stay" in client.undo().evalue
+        assert one_session.value("'c' in df")
+        assert client.undo().ok and not one_session.value("'c' in df")
+
+
+def test_undo_closes_a_figure_that_the_run_opened(one_session):
+    one_session.run(
+        "import matplotlib.pyplot as plt; plt.switch_backend('agg'); mine = plt.figure()"
+    )
+    with one_session.connect() as client:
+        client.execute("fig, ax = plt.subplots()")
+        assert client.undo().ok
+    assert one_session.value("plt.get_fignums(), plt.gcf() is mine") == ([1], True)

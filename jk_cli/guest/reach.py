@@ -41,6 +41,8 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _BATCH = 20_000
 
+CachedFunction = type(lru_cache(len))
+
 
 def _completed(cls: type) -> type:
     """A class written in C may have neither bases nor members until it is first used."""
@@ -88,7 +90,7 @@ class _Uses:
 
     def read_in_texts(self) -> set[str]:
         """Names in a formula, in `df.query("a > @limit")` or in `pd.eval("a + b")`."""
-        evaluates = bool(self.attributes & {"eval", "evaluate", "sql"})
+        evaluates = bool(self.attributes & {"eval", "evaluate", "sql", "query"})
         return {
             word
             for text in self.texts

@@ -96,7 +96,7 @@ class Session:
 
     def _note_cell(self, _original: object, result: Any) -> None:
         if not self.current_run:
-            self.history.after_users_cell()
+            self.history.after_users_cell(self.cells.latest_scripts())
 
     def _open_cell(self, cell: Cell) -> None:
         if self.current_run:

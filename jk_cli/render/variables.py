@@ -81,6 +81,8 @@ def description(facts: Facts) -> list[str]:
             lines.append(f"{title}: " + ", ".join(f"{name} {n}" for name, n in value.items()))
         elif key in ("items", "attributes") and value:
             lines += [f"{title}:", *indented(variables(value))]
+        elif key == "left_out":
+            lines.append(f"{title}: {value}.")
         elif key in ("properties", "methods") and value:
             lines.append(f"{title}: {', '.join(value)}")
     return lines

@@ -24,6 +24,10 @@ _ZOO = [
     *["dask[array]", "h5py", "ipywidgets", "joblib", "netCDF4", "scikit-learn", "seaborn"],
     *["astropy", "networkx", "pint", "pydantic", "sqlalchemy", "statsmodels", "sympy"],
 ]
+_FIELDS = [
+    *["astropy", "diskcache", "emcee", "geopandas", "h5py", "igraph", "lightgbm", "mne"],
+    *["openpyxl", "optuna", "rdkit", "scikit-learn", "tables", "tifffile"],
+]
 _IPYKERNEL7 = ["ipykernel>=7,<8"]
 _SPYDER_KERNELS = ["spyder-kernels>=3.1,<4", "ipykernel<7", "ipython<9.18"]
 # None of these has spyder-jk.
@@ -34,6 +38,7 @@ KERNELS = {
     "ipython7": ["ipython==7.34.0", "ipykernel==6.17.1", *_SCIENCE],
     "spyder-kernels-3.2": ["spyder-kernels>=3.2.0a2,<3.3", "ipython<9.18"],
     "charts": [*_IPYKERNEL7, *_SCIENCE, *_CHARTS],
+    "fields": [*_IPYKERNEL7, *_SCIENCE, *_FIELDS],
     "ipykernel7-zoo": [*_IPYKERNEL7, *_ZOO],
     "spyder-kernels-zoo": [*_SPYDER_KERNELS, *_ZOO],
 }

@@ -166,6 +166,9 @@ class Cells:
     def numbered(self) -> list[Cell]:
         return [cell for cell in self.all() if cell.number is not None]
 
+    def latest_scripts(self) -> list[str]:
+        return [text for _, text in self._cells[-1].scripts] if self._cells else []
+
     def failed_with(self, error: BaseException) -> Cell | None:
         failed = (c for c in reversed(self.all()) if c.failure and c.by == "user")
         cell = next(failed, None)

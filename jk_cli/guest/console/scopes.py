@@ -114,6 +114,12 @@ class Scope:
         for name in sorted(doubtful & self.namespace().keys() if doubtful else ()):
             run.warn(self.doubts[name])
 
+    def warn_of_closures(self, run: Recorder, assigned: set[str]) -> None:
+        """The code gets copies of the frame's names."""
+        code = self.frame and self.frame.f_code
+        for name in sorted(assigned & {*code.co_cellvars, *code.co_freevars}) if code else ():
+            run.warn(f"Inner functions that exist already still see the frame's own `{name}`.")
+
 
 def _with_enclosing(frame: FrameType, steps: list[Step]) -> list[FrameType]:
     """A comprehension or a lambda is a frame of its own, but reads as a part of its function."""

@@ -25,8 +25,8 @@ from .text import InexactColumn, write_csv, write_json
 
 PIECE_BYTES = 1 << 19
 _FORMATS = (
-    "Tables go to csv, parquet, json or html, arrays to npy, csv or json, figures to png, svg, pdf "
-    "or html, and plain values to json."
+    "Tables of pandas and Polars go to csv, parquet, json or html, NumPy arrays to npy, csv or "
+    "json, figures to png, svg, pdf or html, and plain values to json. Convert anything else first."
 )
 
 
@@ -108,7 +108,7 @@ def export(
         raise trust.postpone(name, type(value))
     others = ", ".join(f".{other}" for other in ("json", "parquet", "csv") if other != file_format)
     cannot = f"Nothing was written. `{name}` cannot be written exactly as .{file_format}:"
-    step = f"Convert or drop that with `jk exec`, or try {others}."
+    step = f"Convert or drop that with `jk exec`; another format, such as {others}, may hold it."
     try:
         written = write(value, file)
     except Inexact as error:

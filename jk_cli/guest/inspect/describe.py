@@ -167,8 +167,10 @@ def describe_value(session: Session, name: str, value: Any) -> Facts:
     kind = kind_of(type(value))
     data = as_library_object(value) if kind in DATA else None
     if kind and data is not None:
-        if kind in (*TABLES, "series"):
-            trust.check(name, data)  # Counting its objects compares them.
+        # Counting its objects would compare them.
+        if kind in (*TABLES, "series") and trust.is_beside_a_cell() and trust.first_foreign(data):
+            facts["left_out"] = "its rows, which hold objects that cannot be read during a cell"
+        elif kind in (*TABLES, "series"):
             facts.update(_table(data, kind, secret))
         elif kind == "dataset":
             facts["items"] = summarise({label_text(key): data[key] for key in data.variables}, 80)

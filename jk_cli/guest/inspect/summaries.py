@@ -156,6 +156,8 @@ def _facts(value: Any, width: int, secret: bool) -> Facts:
         facts["repr"] = f"dims ({', '.join(map(label_text, data.dims))})"
     elif kind == "array" and is_unmapped(value):
         facts["repr"] = "<its memory map is closed>"
+    elif base_named(type(value), ["astropy.FITS_rec"]):  # It scales and decodes what it stores.
+        facts.update(dtype="FITS columns", repr=join(data.dtype.names or (), width))
     else:
         facts["repr"] = f"{_items_text(data, kind, secret)} {unit_of(value) or ''}".rstrip()
         if kind != "series" and facts["dtype"] != "object":

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import dis
+import gc
 import re
 from collections import OrderedDict
 from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any, Iterator
 
-from ..inspect.kinds import SCALARS
+from ..inspect.kinds import DATA, SCALARS, kind_of
+from ..inspect.previews import length_of
 from ..inspect.static import ABSENT, class_attribute, is_a, mro, namespace_of
 from ..reach import is_own_class
 
 # Among the names that some code assigns to, this says that they are not all known.
 ANY_NAME = "*"
+# And this, that it edits something in place, which may be what it has just got from a cache.
+EDITS = "[]"
 # What sets these is generated, so the class's own methods do not show it.
 _SETTINGS = ("_metadata_request",)
 _FIELDS = (id(GetSetDescriptorType), id(MemberDescriptorType))
@@ -23,6 +27,19 @@ def is_named_like_a_cache(name: str, is_library: bool) -> bool:
     """A public name is data or a setting, whatever it says."""
     pattern = "cache|memo(?![a-z])|memoi[sz]" if is_library else "cache[ds]?(?![a-z])"
     return name[:1] == "_" and bool(re.search(pattern, name.lower()))
+
+
+def can_be_edited(value: Any) -> bool:
+    return kind_of(type(value)) in DATA or (
+        is_a(value, (list, dict, set)) and length_of(value) != 0
+    )
+
+
+def results_kept_by(memoised: Any) -> list[Any]:
+    """Those in an `lru_cache`. With a size limit it holds them itself, and otherwise in a dict."""
+    held = [x for x in gc.get_referents(memoised) if x is not vars(memoised)]
+    cache = next(x for x in reversed(held) if type(x) is dict)
+    return [x for x in [*held, *cache.values()] if x is not cache and can_be_edited(x)]
 
 
 def stored_by(code: CodeType) -> Iterator[str]:

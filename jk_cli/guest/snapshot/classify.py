@@ -64,8 +64,8 @@ _FIXED_TYPES: tuple[Any, ...] = (
 _FIXED_NAMES = """
     numpy.generic numpy.MaskedConstant numpy._ArrayFunctionDispatcher
     pandas.BlockPlacement pandas.BlockValuesRefs polars.LazyFrame polars.Expr
-    sympy.Basic shapely.Geometry datetime.tzinfo
-    functools._lru_cache_wrapper functools.cached_property _abc._abc_data
+    sympy.Basic shapely.Geometry shapely.STRtree pyproj.CRS datetime.tzinfo
+    functools.cached_property _abc._abc_data
     _collections._tuplegetter operator.attrgetter operator.itemgetter
 """
 _FIXED = (LEAVES | set(_FIXED_NAMES.split())) - {"numpy.Generator", "numpy.RandomState"}
@@ -87,6 +87,10 @@ _RESOURCE_PACKAGES = """
     urllib3 distributed ipywidgets comm tqdm tkinter _tkinter PyQt5 PyQt6 PySide6 pymongo redis
 """
 _RESOURCES = frozenset(_RESOURCE_PACKAGES.split())
+# These have a `close` or a `__del__`, but all of their state is in memory.
+_IN_MEMORY = ("PIL.Image", "openpyxl.Workbook", "mne.BaseRaw")
+# The same, but in C. Their attributes point there, so earlier ones must not be put back.
+_POINTERS = ("lightgbm.Booster", "lightgbm.Dataset", "xgboost.Booster", "xgboost.DMatrix")
 # Bookkeeping that reading or drawing updates, under names that do not say so.
 _CACHES = {
     "pandas": "_blknos _blklocs _known_consolidated _is_consolidated refs _references _id _is_copy",
@@ -148,8 +152,13 @@ def _public_fields(cls: type) -> dict[str, Any] | None:
     return {n: m for n, m in found.items() if n not in computed} if in_pandas else None
 
 
+def _is_in_memory(cls: type) -> bool:
+    is_known = kind_of(cls) in DATA or base_named(cls, (*_IN_MEMORY, *_POINTERS)) is not None
+    return is_known or issubclass(cls, (types.GeneratorType, types.CoroutineType))
+
+
 def _is_resource(cls: type) -> bool:
-    if issubclass(cls, (types.GeneratorType, types.CoroutineType)) or kind_of(cls) in DATA:
+    if _is_in_memory(cls):
         return False
     if issubclass(cls, (_FILE, weakref.finalize)) or class_attribute(cls, "__del__") is not ABSENT:
         return True
@@ -157,7 +166,7 @@ def _is_resource(cls: type) -> bool:
 
 
 def _closes(cls: type) -> bool:
-    if issubclass(cls, (types.GeneratorType, types.CoroutineType)) or kind_of(cls) in DATA:
+    if _is_in_memory(cls):
         return False
     methods = (class_attribute(cls, name) for name in ("close", "fileno"))
     return any(method is not ABSENT for method in methods) and not is_own_class(cls)
@@ -199,6 +208,8 @@ def treatment_of(cls: type) -> Treatment:
         return Treatment(Role.SERVICE)
     if base_named(cls, _REGISTRIES):
         return Treatment(Role.REGISTRY)
+    if base_named(cls, _POINTERS):
+        return Treatment(Role.OPAQUE)
     if base_named(cls, ["numpy.void"]):
         return Treatment(Role.SAVED, RECORD)
     if base_named(cls, ["matplotlib.CallbackRegistry"]):

@@ -8,7 +8,7 @@ from typing import Any, Iterable, Iterator
 
 from ..inspect.kinds import SCALARS, as_library_object, kind_of
 from ..inspect.masking import mask_text
-from ..inspect.static import ABSENT, is_a
+from ..inspect.static import ABSENT, class_attribute, is_a
 from ..inspect.summaries import label_text
 from .arrays import Array, plain, with_other_items
 from .facets import Attributes, Items, Members, Named, Pairs, Rows, is_same
@@ -84,8 +84,12 @@ class Details:
                 for name in {**old, **now}:
                     was, is_now = old.get(name, ABSENT), now.get(name, ABSENT)
                     is_set = name in set_anew and not is_same(was, is_now)
-                    if is_a(name, str) and name[:1] != "_" and (is_set or id(was) in self._touched):
-                        yield name
+                    if is_a(name, str) and (is_set or id(was) in self._touched):
+                        public = name.lstrip("_")
+                        if name == public or is_a(
+                            class_attribute(type(node.obj), public), property
+                        ):
+                            yield public
 
     def _as_it_was(self, values: Any) -> Any:
         """An array's earlier items: in a NumPy array, in itself, or None if they are unknown."""

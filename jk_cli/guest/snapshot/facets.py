@@ -19,7 +19,7 @@ from typing import Any, Iterable, Iterator, Mapping
 from ..inspect.kinds import SCALARS
 from ..inspect.static import ABSENT, instance_dict, is_a, namespace_of
 from .budget import Budget, OverBudget
-from .caches import ANY_NAME, is_named_like_a_cache, was_filled_by_a_read
+from .caches import ANY_NAME, EDITS, can_be_edited, is_named_like_a_cache, was_filled_by_a_read
 
 SECONDS_PER_ITEM = 1e-7
 SECONDS_PER_BYTE = 1e-9
@@ -326,6 +326,7 @@ class Attributes(Named):
             for name in changed_keys(state, now)
             if type(name) is not str
             or (name.lstrip("_") in written and name not in self._caches)
+            or (EDITS in written and not self.is_library and can_be_edited(now.get(name)))
             or not (
                 self.is_cache(name)
                 or was_filled_by_a_read(cls, name, state.get(name, ABSENT), now.get(name), is_known)

@@ -13,6 +13,7 @@ from ..inspect.kinds import SCALARS, TABLES, kind_of, library_class
 from ..inspect.static import ABSENT, is_a
 from ..reach import is_own_class, is_own_function
 from ..run.own_modules import is_own_module
+from .caches import EDITS
 
 _FUNCTIONS = frozenset(
     ("abs", "float", "int", "len", "list", "max", "min", "print", "round", "sum")
@@ -126,10 +127,14 @@ def written_attributes(code: str) -> set[str]:
     written = set(re.findall(r"\bset_(\w+)", code))
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         for node in ast.walk(ast.parse(code)) if "=" in code or "del" in code else ():
-            if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+            is_stored = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
+            if is_stored:
                 written.update(
                     n.attr.lstrip("_") for n in ast.walk(node) if isinstance(n, ast.Attribute)
                 )
+            is_in_place = isinstance(node, ast.AugAssign) or getattr(node, "arg", "") == "inplace"
+            if is_in_place or (is_stored and isinstance(node, ast.Subscript)):
+                written.add(EDITS)
     return written
 
 

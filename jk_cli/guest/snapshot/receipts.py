@@ -9,11 +9,11 @@ from typing import Any
 
 from ..hooks import note_fault
 from ..inspect.figures import open_figures
-from ..inspect.kinds import base_named, dotted, kind_of, memory_owner
+from ..inspect.kinds import base_named, kind_of, memory_owner
 from ..inspect.static import ABSENT, instance_dict
 from ..inspect.summaries import variables_of
 from ..protocol import Facts, Outcome
-from ..reach import Reach, is_own_function
+from ..reach import CachedFunction, Reach, is_own_function
 from ..run.own_modules import is_own_module, names_in
 from .arrays import plain
 from .budget import Budget
@@ -50,7 +50,7 @@ def _memoised(reach: Reach) -> list[tuple[str, Any, Any]]:
     return [
         (str(reach.variable_of(function)), function, function.cache_info()[1:])
         for cls, group in reach.groups()
-        if dotted(cls) == "functools._lru_cache_wrapper"
+        if cls is CachedFunction
         for function in group
         if is_own_function(vars(function).get("__wrapped__"))
     ]
@@ -88,6 +88,7 @@ class Receipt:
         # The changed objects, and those that hold them.
         self.touched: set[int] = set()
         self.only_looks = False
+        self.figures = set(map(id, open_figures().values()))
         self.changed_in_place: list[str] = []
         self.rebound: list[str] = []
         self._weighed: set[int] = set()
@@ -254,6 +255,8 @@ class Receipt:
         others = [name for name in self.changed_in_place if name not in identities]
         # That a library drew random numbers is worth a word only if nothing else happened.
         for name in [name for name in others if not (changes and name.endswith("(shared)"))]:
+            if variables.get(name.partition(" ")[0]) is self.roots[name]:  # A frame has it too.
+                continue
             after = facts_about(name, self.roots[name])
             before = self._facts.get(name, after)
             detail = "state" if name.endswith("(shared)") else _detail(details, self.roots[name])

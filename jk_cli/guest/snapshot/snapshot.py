@@ -17,9 +17,10 @@ from typing import Any, Iterable, Iterator, Mapping
 from ..hooks import note_fault
 from ..inspect.kinds import SCALARS
 from ..inspect.static import ABSENT, attributes, class_attribute, is_a, mro, package_of
-from ..reach import is_own_class, is_own_function
+from ..reach import CachedFunction, is_own_class, is_own_function
 from ..run.own_modules import is_own_module
 from .budget import SMALL_BYTES, Budget, OverBudget
+from .caches import EDITS, can_be_edited, results_kept_by
 from .classify import (
     Role,
     Treatment,
@@ -40,7 +41,7 @@ from .facets import (
     Rows,
     changed_keys,
 )
-from .libraries import ARRAY, Generator, Tensor, is_a_loan, payload
+from .libraries import ARRAY, Generator, Parts, Tensor, is_a_loan, payload
 
 # So that one huge variable does not use up the budget of the small ones.
 FIRST_ROUND_OBJECTS = 2000
@@ -54,6 +55,7 @@ _FUNCTION = Attributes(
     False,
 )
 _CLASS = ClassAttributes()
+_RESULTS = Parts(results_kept_by)
 # Each only leads to another object.
 _VIEWS = (types.BuiltinFunctionType, types.MethodWrapperType, types.MappingProxyType, memoryview)
 _VIEW_IDS = frozenset(map(id, (*_VIEWS, type({}.keys()), type({}.values()), type({}.items()))))
@@ -132,6 +134,8 @@ class Snapshot:
         # The attributes that the code assigns to or into. They count even if they look like caches.
         self.written: set[str] = set()
         self.has_own_code: set[int] = set()
+        # The containers in which the user's classes keep results. What is in them is real data.
+        self._own_caches: set[int] = set()
         self._budget, self._modules = budget, modules
         self._treatments: dict[int, Treatment] = {}
 
@@ -182,6 +186,9 @@ class Snapshot:
             return Treatment(Role.SAVED, (ModuleVariables(self._modules[id(obj)]),))
         if id(cls) in _VIEW_IDS:
             return Treatment(Role.SAVED)
+        if cls is CachedFunction:
+            is_own = is_own_function(vars(obj).get("__wrapped__"))
+            return Treatment(Role.SAVED, (_RESULTS,)) if is_own else Treatment(Role.FIXED)
         treatment = treatment_of(cls)
         if treatment.facets:
             facets = (*treatment.facets, *self._if_written(object, "__class__"))
@@ -274,11 +281,13 @@ class Snapshot:
                 node.loose_bytes += sum(_loose_sizes(items).values())
                 if type(facet) is Attributes:
                     for name, child in state.items():
-                        if id(type(child)) not in SCALARS:
-                            (
-                                caches if facet.is_cache(name) and name not in wanted else pending
-                            ).append(child)
-                            node.links.append(id(child))
+                        if id(type(child)) in SCALARS:
+                            continue
+                        is_its_cache = facet.is_cache(name) and name not in wanted
+                        (caches if is_its_cache and facet.is_library else pending).append(child)
+                        node.links.append(id(child))
+                        if is_its_cache and not facet.is_library and is_a(child, (dict, list, set)):
+                            self._own_caches.add(id(child))
                     continue
                 objects = _objects_among(items)
                 if len(objects) > MANY_ITEMS:
@@ -369,8 +378,15 @@ class Snapshot:
             for node in nodes
             if not node.is_cache or self._was_assigned_to(node)
             for facet, state in node.states
-            if facet.is_changed(node.obj, state, self.written)
+            if facet.is_changed(node.obj, state, self.written) and not self._was_filled(node, facet)
         }
+
+    def _was_filled(self, node: Node, facet: Facet) -> bool:
+        """Whether it is a cache of the user's, and nothing new in it can have been edited."""
+        if id(node.obj) not in self._own_caches or type(facet) is Rows:
+            return False
+        new = (x for x in facet.read(node.obj) if EDITS in self.written and can_be_edited(x))
+        return set(node.links).issuperset(map(id, new)) and not self._was_assigned_to(node)
 
     def _was_assigned_to(self, cache: Node) -> bool:
         """A property may keep what it is given in a cache, under its own name."""

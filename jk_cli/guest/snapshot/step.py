@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import time
+import weakref
 from contextlib import ExitStack
 from typing import Any, Iterable
 
+from ..inspect.figures import open_figures
 from ..inspect.static import ABSENT
 from ..inspect.summaries import variables_of
 from ..protocol import Facts
@@ -13,6 +16,7 @@ from ..reach import Reach
 from .borrowers import borrowers_of
 from .budget import Budget
 from .caches import ANY_NAME
+from .classify import Role
 from .facets import Facet, Members, Pairs, Rows, is_same
 from .libraries import ARRAY, Tensor, unshare_lazy_copies
 from .marks import identify, is_identified_by
@@ -32,11 +36,6 @@ class Borrowed(Exception):
 
 def _is_memory(facet: Facet) -> bool:
     return facet is ARRAY or type(facet) is Tensor
-
-
-def at_risk(receipt: Receipt) -> set[str]:
-    """What the code may have changed with no copy kept."""
-    return set() if receipt.only_looks else receipt.too_large
 
 
 def _is_written_back(node: Node, receipt: Receipt) -> bool:
@@ -59,7 +58,9 @@ class Step:
         self._roots = {name: receipt.roots[name] for name in receipt.changed_in_place}
         # What undo leaves as it is, since it holds a resource; and what it has no copy of.
         self.left = (set(receipt.rebound) - self._old.keys()) & receipt.with_resources
-        self.lost = (set(receipt.rebound) - self._old.keys() - self.left) | at_risk(receipt)
+        self.left |= set() if changes else receipt.unchecked - receipt.too_large
+        self.lost = set(receipt.rebound) - self._old.keys() - self.left
+        self.lost |= set() if receipt.only_looks else receipt.too_large
         uncopied = (
             key
             for key, node in before.nodes.items()
@@ -91,6 +92,8 @@ class Step:
         self.size = self.held + before.states_size() + self._after.states_size()
         self.names = {*self._old, *self._roots}
         self._note_objects()
+        figures = (f for f in open_figures().values() if id(f) not in receipt.figures)
+        self._opened = [weakref.ref(figure) for figure in figures if self.holds(figure)]
 
     def _weigh(self, receipt: Receipt, ours: set[int]) -> None:
         """Find the memory that would be free by now, were it not for us."""
@@ -206,17 +209,31 @@ class Step:
             for name, root in self._roots.items()
             if name in self._was_bound and self._namespace.get(name) is not root
         }
-        touched = self._after.above(self._after.changed())
-        changed = {name for name, objects in self._watched.items() if id(objects) in touched}
+        changed = self._watching(self._after.changed())
+        # What is kept in C may have been changed by any code that used it.
+        hidden = self._watching(k for k, role in self._after.unsaved.items() if role is Role.OPAQUE)
+        changed |= hidden and hidden & self._used_since()
         return rebound | changed | (self._unwatched & self.names if cells_have_run else set())
+
+    def _watching(self, keys: Iterable[int]) -> set[str]:
+        holders = self._after.above(keys)
+        return {name for name, objects in self._watched.items() if id(objects) in holders}
+
+    def _used_since(self) -> set[str]:
+        """The variables that the user's later cells have done more than look at."""
+        names = (self.later_words or set()) & variables_of(self._shell).keys()
+        return Reach(self._shell, "\n".join(map("({})".format, names)), 5 * CHECK_SECONDS).names
+
+    def close_figures(self) -> None:
+        """Or pyplot would go on drawing in one that the run had opened."""
+        for figure in filter(None, (reference() for reference in self._opened if self.names)):
+            sys.modules["matplotlib.pyplot"].close(figure)
 
     def _check_borrowers(self, arrays: list[Any], own: set[int], force: bool) -> None:
         """Libraries build on an array without copying it, and count on it to stay as it is."""
         if self.later_words is None or not arrays:
             return
-        variables = variables_of(self._shell)
-        code = "\n".join(f"({word})" for word in self.later_words & variables.keys())
-        used = Reach(self._shell, code, 5 * CHECK_SECONDS).names
+        variables, used = variables_of(self._shell), self._used_since()
         later = {
             name: value
             for name, value in variables.items()

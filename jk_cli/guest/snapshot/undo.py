@@ -19,7 +19,7 @@ from .marks import facts_about
 from .purity import words_of_a_look, written_attributes
 from .receipts import Receipt
 from .snapshot import Snapshot, without_collections
-from .step import CHECK_SECONDS, NOTABLE_BYTES, Borrowed, Step, at_risk
+from .step import CHECK_SECONDS, NOTABLE_BYTES, Borrowed, Step
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -57,7 +57,9 @@ class History:
         changes = run.outcome["changes"]
         run.outcome["undoable"] = not receipt.too_large
         self._follow_the_look()
-        if changes or (at_risk(receipt) and run.is_a_cell):
+        # Or `undo` would pass over this run, and take back one that was wanted.
+        may_have_changed = bool(receipt.unchecked) and run.is_a_cell and not receipt.only_looks
+        if changes or may_have_changed:
             with without_collections():
                 step = Step(run.id, receipt, changes)
                 self._release(self._unbound(step.names), NOTABLE_BYTES)
@@ -168,9 +170,15 @@ class History:
             for step in steps:
                 step.follow_a_look()
 
-    def after_users_cell(self) -> None:
+    def after_users_cell(self, scripts: list[str]) -> None:
         """What the user deletes or replaces must not live on in our hands."""
         self._cell_ended, dropped = time.monotonic(), self._unbound()
+        for script in scripts if self.steps else ():
+            if words_of_a_look(script, self._shell.user_ns) is None:
+                self._words.update(re.findall(r"\w+", script))
+            written = written_attributes(script)
+            for step in self.steps:
+                step.note_written(written)
         for step in self.steps:
             step.later_words = (step.later_words or set()) | self._words
             now = map(sys.getrefcount, step.objects)
@@ -194,7 +202,7 @@ class History:
             )
         if changed - spare and not force:
             raise CannotUndo(
-                f"{_names(changed - spare)} changed after run {step.id}, and undoing that run "
+                f"{_names(changed - spare)} changed after run {step.id}, or may have, and undoing "
                 "would lose those changes too. Ask the user; `jk undo --force` does it anyway."
             )
         try:
@@ -223,6 +231,8 @@ class History:
             for step in steps:
                 self._take_back(step, force, rollback)
             rollback.pop_all()
+        for step in steps:
+            step.close_figures()
         del self.steps[-len(steps) :]
         self._note_bindings()
         return steps
@@ -262,6 +272,8 @@ def undo(
         kind = {"created": "deleted", "deleted": "created"}.get(change["change"], change["change"])
         changes.append({**change, "change": kind, "before": before.get(name), "after": after})
     unchecked = sorted({name for step in steps for name in step.unchecked} - left)
+    if unchecked:
+        run.warn(f"jk cannot see all of {_names(unchecked)}. What it cannot see is not taken back.")
     run.outcome.update(
         {"changes": changes, "unchecked": unchecked, "undone": [s.id for s in steps if s.names]}
     )

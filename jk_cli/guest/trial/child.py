@@ -123,7 +123,7 @@ async def _run_cell(
         parts: list[tuple[Any, str]] = [(ast.Module([s], []), "exec") for s in statements]
         if statements and isinstance(statements[-1], ast.Expr) and not ends_quietly(shell, code):
             parts[-1] = ast.Expression(statements[-1].value), "eval"
-        with guards.watching(reach):
+        with guards.watching(reach, run.warn):
             steps = (partial(_evaluate, shell, *part) for part in parts)
             for step in [_in_the_frame(shell, source, parts, reach)] if reach.borrowed else steps:
                 value, awaits = step()

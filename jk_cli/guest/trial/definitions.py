@@ -13,11 +13,9 @@ from types import CellType, CodeType, FunctionType, MemberDescriptorType, Module
 from typing import Any, Callable, Iterator
 
 from ..inspect.static import module_of, mro, name_of, namespace_of
-from ..reach import is_own_class, is_own_function
+from ..reach import CachedFunction, is_own_class, is_own_function
 from ..run.own_modules import is_own_module, names_in
 from .arrays import Call, Unfaithful, itself
-
-CachedFunction = type(functools.lru_cache(None)(len))
 
 _FUNCTION_PARTS = [
     "__qualname__",

@@ -11,7 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Iterator
 
 from ..inspect.kinds import SCALARS
-from ..inspect.static import attributes, is_a, name_of, package_of
+from ..inspect.static import attributes, is_a, mro, name_of, namespace_of, package_of
 from ..reach import Reach, is_own_class, is_own_function
 from ..run.own_modules import is_own_module, names_in
 from .arrays import Unfaithful
@@ -31,6 +31,10 @@ _SCRIPT = re.compile(r"""run(?:file|cell)?\b.*?['" ]([^'"\n]+?\.py)\b""")
 _COPIED = {"sys", "os", "builtins", "warnings", "logging", "locale", "random", "decimal"}
 _COPIED |= {"numpy", "pandas", "matplotlib", "seaborn", "sklearn", "xarray", "dask", "torch"}
 _COPIED |= {"multiprocessing", "atexit", "csv", "_csv", "mpmath"}
+_PICKLING = {"__reduce__", "__reduce_ex__", "__getstate__"}
+# The tests compare copies of their objects with the originals.
+_FAITHFUL = _COPIED | {"scipy", "polars", "pyarrow", "astropy", "pint", "sympy", "statsmodels"}
+_FAITHFUL |= {"networkx", "pydantic", "rdkit", "numba", "dateutil", "pytz", "cycler", "patsy"}
 
 
 def _users_data(shell: Any, reach: Reach) -> Iterator[tuple[str, Any]]:
@@ -70,6 +74,7 @@ def doubts(shell: Any, reach: Reach, code: str) -> list[str]:
         *_sets(shell, reach),
         *_compiled(reach),
         *_formatters(shell, reach),
+        *_pickled_by_others(reach),
         *_library_settings(shell, reach, code),
     ]
 
@@ -103,6 +108,20 @@ def _formatters(shell: Any, reach: Reach) -> Iterator[str]:
         for cls, printer in formatter.type_printers.items():
             if is_own_function(printer) and reach.has_found(id(cls)):
                 yield f"The session's formatter for `{name_of(cls)}` was not copied."
+
+
+def _pickled_by_others(reach: Reach) -> Iterator[str]:
+    """A library that chooses what goes into its pickles may choose to leave something out."""
+    found: dict[str, str | None] = {}
+    for cls, group in reach.groups():
+        for base in mro(cls):
+            package = package_of(base)
+            file = str(names_in(sys.modules.get(package)).get("__file__"))
+            is_other = "-packages" in file and package not in _FAITHFUL and not is_own_class(base)
+            if is_other and (namespace_of(base).keys() & _PICKLING or issubclass(cls, dict)):
+                found.setdefault(package, reach.variable_of(group[0]))
+    for package, name in found.items():
+        yield f"`{name}` was copied as {package} pickles it, which may leave out some of its state."
 
 
 def _library_of(value: Any) -> str | None:

@@ -6,11 +6,11 @@ import re
 import sys
 from contextlib import contextmanager
 from types import FrameType
-from typing import Any, Iterator, NoReturn
+from typing import Any, Callable, Iterator, NoReturn
 
 from ..reach import Reach, is_own_class
 from ..run.own_modules import names_in
-from . import link, paths
+from . import link, openers, paths
 
 WAY_FORWARD = "Leave it out of the code, or use `jk exec` if its effects are wanted."
 _ACTS_BY_PID = {"os.kill", "os.killpg"}
@@ -76,7 +76,7 @@ def _signalled(reach: Reach, frame: FrameType | None, pid: int) -> str | None:
 
 
 @contextmanager
-def watching(reach: Reach) -> Iterator[None]:
+def watching(reach: Reach, warn: Callable[[str], None]) -> Iterator[None]:
     global _is_watching
     files = paths.Paths(reach)
 
@@ -96,13 +96,15 @@ def watching(reach: Reach) -> Iterator[None]:
             stop(reason)
 
     sys.addaudithook(check)
-    _audit_shared_memory()
+    openers.audit_all()
     _watch_engines(reach)
     _is_watching = True
     try:
         yield
     finally:
         _is_watching = False
+        for path, keeper in files.changed_unasked():
+            warn(f"The file {path}, which `{keeper}` keeps, really changed while this ran.")
 
 
 def _watch_engines(reach: Reach) -> None:
@@ -115,15 +117,3 @@ def _watch_engines(reach: Reach) -> None:
     for engine in reach.instances("sqlalchemy.engine.base", "Engine"):
         if engine.url.host or engine.url.database not in (None, "", ":memory:"):
             sys.modules["sqlalchemy.event"].listen(engine, "before_cursor_execute", check)
-
-
-def _audit_shared_memory() -> None:
-    module = sys.modules.get("_posixshmem")
-    if module:
-        unlink = module.shm_unlink
-
-        def audited(name: str) -> None:
-            sys.audit("shm_unlink", name)
-            unlink(name)
-
-        vars(module)["shm_unlink"] = audited

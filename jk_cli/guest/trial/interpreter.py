@@ -30,6 +30,7 @@ from . import (
     link,
     logs,
     obstacles,
+    openers,
     parcel,
     plots,
     settings,
@@ -196,6 +197,9 @@ def _prepare() -> tuple[Any, Job]:
         os.chdir(surroundings.folder)
     importlib.invalidate_caches()
     libraries.origins = job.origins
+    for name in job.origins.keys() & {"sqlite3", *openers.OPENERS}:  # A copy may import one late.
+        importlib.import_module(name)
+    openers.audit_sqlite()
     _furnish(shell, job)
     _unpack(shell, job)
     libraries.adopt(job.settings)

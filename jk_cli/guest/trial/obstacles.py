@@ -11,7 +11,7 @@ from concurrent.futures.thread import _worker
 from typing import Any, Callable
 
 from ..inspect.static import module_of, mro, namespace_of
-from ..reach import Reach, lineage
+from ..reach import Reach, is_own_class, lineage
 from ..run.owners import is_a_service
 from ..run.recorder import Refusal
 from .guards import WAY_FORWARD
@@ -125,7 +125,17 @@ def _has_a_connection(cls: type, group: list[Any]) -> bool:
     bases = mro(cls)
     if io.IOBase.__base__ in bases or module_of(cls).startswith(_WRAP_A_FILE):
         return False
-    return any(callable(namespace_of(base).get("fileno")) for base in bases)
+    if not any(callable(namespace_of(base).get("fileno")) for base in bases):
+        return False
+    return is_own_class(cls) or any(_is_cut(descriptor_of(handle)) for handle in group)
+
+
+def descriptor_of(handle: Any) -> int:
+    """For a library's object with a `fileno`. It is -1 if nothing is open."""
+    try:
+        return int(handle.fileno())
+    except Exception:
+        return -1
 
 
 def _is_cut(descriptor: int) -> bool:

@@ -21,10 +21,10 @@ import weakref
 from collections import OrderedDict
 from typing import IO, Any, Callable
 
-from ..inspect.static import attributes, module_of, namespace_of
-from ..reach import is_own_class, is_own_function, lineage
+from ..inspect.static import attributes, class_attribute, module_of, namespace_of
+from ..reach import CachedFunction, is_own_class, is_own_function, lineage
 from ..run.own_modules import is_own_module, names_in
-from . import arrays, definitions, guards
+from . import arrays, definitions, guards, obstacles
 from .arrays import Unfaithful
 
 _IN_MEMORY_BYTES = 4 << 20
@@ -68,6 +68,26 @@ def _reduce_file(file: Any) -> Any:
     if not file.closed:
         raise Unfaithful("it is an open file")
     return _closed_file, (file.name, getattr(file, "mode", "r"))
+
+
+def _is_a_bare_handle(cls: type) -> bool:
+    """Unless its author has written a way to copy it, a copy would have only a stale number."""
+    ways = [class_attribute(cls, name) for name in ("__reduce__", "__reduce_ex__", "__getstate__")]
+    has_a_way = any(type(way) is types.FunctionType for way in ways)
+    return callable(class_attribute(cls, "fileno")) and not has_a_way
+
+
+def _reduce_handle(handle: Any) -> Any:
+    if obstacles.descriptor_of(handle) >= 0:
+        raise Unfaithful("it is an open file or connection")
+    return NotImplemented
+
+
+def _reduce_molecule(molecule: Any) -> Any:
+    """RDKit's own pickles drop its properties, and round its coordinates."""
+    options = sys.modules["rdkit.Chem.rdchem"].PropertyPickleOptions
+    whole = molecule.ToBinary(options.AllProps | options.CoordsAsDouble)
+    return type(molecule), (whole,), vars(molecule) or None, None, None, _set_attributes
 
 
 def _reduce_c_data(value: Any) -> Any:
@@ -225,7 +245,7 @@ class _Pickler(pickle.Pickler):
             return self._definitions.instance
         if cls is types.FunctionType:
             return functools.partial(_by_name_or, self._definitions.function)
-        if cls is definitions.CachedFunction:
+        if cls is CachedFunction:
             return functools.partial(_by_name_or, self._definitions.cached_function)
         if cls is types.MethodType:
             return self._method
@@ -249,6 +269,10 @@ class _Pickler(pickle.Pickler):
             return functools.partial(_refuse, "a copy would lose its observers")
         if package == "multiprocessing" and "context" not in bases[0][0]:
             return functools.partial(_refuse, "it is shared with other processes")
+        if ("rdkit.Chem.rdchem", "Mol") in bases:
+            return _reduce_molecule
+        if cls not in _REDUCERS and _is_a_bare_handle(cls):
+            return _reduce_handle
         return _REDUCERS.get(cls, self._library_object)
 
     def _class(self, cls: type) -> Any:

@@ -8,29 +8,36 @@ from __future__ import annotations
 import dis
 import inspect
 import os
+import stat
 import sys
 import tempfile
 import threading
 from contextlib import suppress
+from pathlib import PurePath
 from types import FrameType
 from typing import Any, Iterator
 
 from ..inspect.static import attributes, module_of, mro
 from ..reach import Reach, is_own_class, is_own_namespace
 
-# Each audit event, with its number of paths, and the place of a descriptor that they start from.
-EVENTS: dict[str, tuple[int, int | None]] = {
-    "open": (1, None),
-    "os.truncate": (1, None),
-    "os.mkdir": (1, 2),
-    "os.remove": (1, 1),
-    "os.rmdir": (1, 1),
-    "os.rename": (2, 2),
-    "shutil.rmtree": (1, None),
-    "shm_unlink": (1, None),
+# Each audit event, with the places of its paths, and of a descriptor that they start from.
+EVENTS: dict[str, tuple[tuple[int, ...], int | None]] = {
+    "open": ((0,), None),
+    "os.truncate": ((0,), None),
+    "os.mkdir": ((0,), 2),
+    "os.remove": ((0,), 1),
+    "os.rmdir": ((0,), 1),
+    "os.rename": ((0, 1), 2),
+    "os.link": ((1,), 3),
+    "os.symlink": ((1,), 2),
+    "shutil.rmtree": ((0,), None),
+    "shm_unlink": ((0,), None),
+    # It only tells who chose the path. The writes come later, from `openers`.
+    "sqlite3.connect": ((0,), None),
 }
 _WRITES = os.O_WRONLY | os.O_RDWR
 _LONGEST_PATH = 4096
+_PATHS = (str, bytes, PurePath)
 
 
 class Paths:
@@ -39,6 +46,14 @@ class Paths:
         self._asked_for: set[str] = set()
         self._keepers: dict[str, str | None] | None = None
         self._drafts: list[str] = []
+        kept = dict(_kept(reach))
+        self._files = {path: (kept[path], mark) for path in kept if (mark := _mark(path))}
+
+    def changed_unasked(self) -> Iterator[tuple[str, str | None]]:
+        """By a library in C that we do not know, or by one of the session's threads."""
+        for path, (keeper, mark) in self._files.items():
+            if path not in self._asked_for and _mark(path) != mark:
+                yield path, keeper
 
     def trespass(self, event: str, args: tuple[Any, ...], frame: FrameType) -> str | None:
         """Why the trial must stop before this event, if it must."""
@@ -46,6 +61,8 @@ class Paths:
             places, given = [path, *_folders_above(path)], _given(frame)
             if given is None or given & {*places, os.path.splitext(path)[0]}:
                 self._asked_for.update(given.intersection(places) if given else [path])
+                continue
+            if event == "sqlite3.connect":
                 continue
             if self._keepers is None:
                 self._keepers = dict(_kept(self._reach))
@@ -64,6 +81,13 @@ class Paths:
                 os.remove(self._drafts.pop())
 
 
+def _mark(path: str) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        facts = os.stat(path)
+        return (facts.st_mtime_ns, facts.st_size) if stat.S_ISREG(facts.st_mode) else None
+    return None
+
+
 def _as_path(value: object) -> str | None:
     if type(value) is str or type(value) is bytes or issubclass(type(value), os.PathLike):
         with suppress(Exception):
@@ -74,10 +98,10 @@ def _as_path(value: object) -> str | None:
 
 
 def _written(event: str, args: tuple[Any, ...]) -> list[str]:
-    count, start = EVENTS[event]
+    places, start = EVENTS[event]
     if (event == "open" and not args[2] & _WRITES) or (start and args[start] != -1):
         return []
-    paths = [p for p in map(_as_path, args[:count]) if p and "__pycache__" not in p]
+    paths = [p for p in (_as_path(args[n]) for n in places) if p and "__pycache__" not in p]
     return [path for path in paths if not (event == "os.mkdir" and os.path.isdir(path))]
 
 
@@ -114,7 +138,9 @@ def _given(frame: FrameType) -> set[str] | None:
     ]
     kept = attributes(values.get("self")).values()
     doubtful = set(map(_as_path, rebound)).intersection(map(_as_path, kept))
-    return set(filter(None, map(_as_path, arguments))) - doubtful
+    # An `HDFStore` passes for a path too, but it is one that the store keeps.
+    paths = (_as_path(value) for value in arguments if issubclass(type(value), _PATHS))
+    return set(filter(None, paths)) - doubtful
 
 
 def _call_into_a_library(frame: FrameType | None) -> FrameType | None:
@@ -126,9 +152,12 @@ def _call_into_a_library(frame: FrameType | None) -> FrameType | None:
 
 
 def _kept(reach: Reach) -> Iterator[tuple[str, str | None]]:
+    keepers: dict[object, object] = {}
     for cls, group in reach.groups():
         is_a_librarys = any(module_of(b) != "builtins" and not is_own_class(b) for b in mro(cls))
-        if is_a_librarys and not issubclass(cls, (os.PathLike, type)):
+        if is_a_librarys and not issubclass(cls, (PurePath, type)):
             for value in group:
-                for path in filter(None, map(_as_path, attributes(value).values())):
-                    yield path, reach.variable_of(value)
+                held = attributes(value).values()
+                keepers.update((x, value) for x in held if issubclass(type(x), _PATHS))
+    paths = ((_as_path(text), keeper) for text, keeper in keepers.items())
+    return ((path, reach.variable_of(keeper)) for path, keeper in paths if path)

@@ -37,6 +37,7 @@ def try_code(session: Session, run: Run, code: str, isolation: str, where: Where
     with run.interruptible():
         reach = Reach(shell, code, borrowed=scope.borrowed(code))
     obstacles.check(reach)
+    scope.warn_of_closures(run, reach.assigned)
     if isolation == "auto" and obstacles.can_fork(reach):
         run.outcome["isolation"] = "fork"
         _supervise(run, Fork(session.shell, code, reach), reach)
@@ -90,7 +91,8 @@ def _supervise(run: Run, process: Fork | copies.Interpreter, reach: Reach) -> li
         with suppress(OSError):
             process.stdin.close()
     if "outcome" in heard:
-        run.outcome.update(heard["outcome"])
+        warnings = [*run.outcome["warnings"], *heard["outcome"].get("warnings", [])]
+        run.outcome.update({**heard["outcome"], "warnings": warnings})  # type: ignore[typeddict-item]
     else:
         how = signal.Signals(-exit_code).name if exit_code < 0 else f"exit code {exit_code}"
         run.fail(
