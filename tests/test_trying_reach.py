@@ -49,7 +49,8 @@ NAMES = {
     "with open(a) as f: f.read()": "a",
     "[f for f in a]; lambda b, c=c: b": "a c",
     "for f in a: f\nf": "a f",
-    "table.query('x > @a'); ols('b ~ c'); print('d')": "a b c",
+    "select('x > @a'); ols('b ~ c'); print('d')": "a b c",
+    "table.query('a > 1')": "a",
     "%time a + 1\n!echo {b} c": "a b",
 }
 SEE_EVERYTHING = ["globals()", "vars()", "eval(a)", "%whos", "%run x.py", "import __main__"]
