@@ -1,5 +1,7 @@
 """Working in a failed, paused or running frame."""
 
+import os
+import time
 from contextlib import suppress
 
 import pytest
@@ -70,6 +72,7 @@ def test_a_change_in_a_frame_is_reported_and_can_be_undone(one_session):
     with one_session.connect() as client:
         changed = client.eval_expression("rows.append(3)", error=True, frame="report")
         assert [change["name"] for change in changed.changes] == ["rows"]
+        assert "\n# rows.append(3)" in one_session.jk("log", "--format", "py").stdout
         assert client.undo().ok
         assert client.get_variable("rows", error=True, frame="report").result_python == [1, 2]
 
@@ -272,3 +275,35 @@ def test_a_trial_says_where_its_names_are_not_the_frames(one_session, monkeypatc
         assert "frame's own `scale`" in client.try_code("scale = 9; f(1)", error=True).warnings[0]
         assert "`late` has no value" in client.try_code("late", error=True).warnings[0]
         assert len(client.try_code("rows.append(1)", error=True).changes) == 1
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_trial_reloads_an_edited_module_as_eval_does(one_session, home, monkeypatch, route):
+    def edit(scale):
+        (home / "units.py").write_text(f"SCALE = {scale}\ndef to_kg(g): return g / SCALE")
+        os.utime(home / "units.py", (time.time() + 1000 / scale,) * 2)
+
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    edit(100)
+    one_session.run("%load_ext autoreload\n%autoreload 2\nimport units")
+    one_session.run("units.to_kg('a')", status="error")
+    with one_session.connect() as client:
+        client.get_context()
+        cell = one_session.user.execute("%debug")
+        one_session.user.get_stdin_msg(timeout=60)
+        edit(10)
+        assert client.try_code("to_kg(1000), SCALE").result_python == (10, 100)
+        one_session.user.input("quit")
+        one_session.reply(cell)
+        tried = client.try_code("to_kg(1000), SCALE", error=True)
+        assert (tried.result_python, tried.changes) == ((100, 10), [])
+
+
+def test_a_scripts_globals_are_told_from_the_consoles(one_session, home):
+    (home / "script.py").write_text("limit = 1\ndef f(x): return x.nope * limit\nf(1)")
+    one_session.jk("context")
+    one_session.reply(one_session.user.execute("%run script.py"))
+    one_session.run("limit = 2")
+    for command in ("get", "try"):
+        done = one_session.jk(command, "--error", "limit")
+        assert done.stdout == "1\n" and "as the script left it" in done.stderr

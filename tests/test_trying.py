@@ -150,3 +150,17 @@ def test_polars_is_copied_and_what_cannot_be_copied_is_refused_by_name(one_sessi
         with pytest.raises(jk_cli.InvalidRequest, match="cannot copy `database`"):
             client.try_code("ran.append(1); frame, database")
     assert one_session.value("ran") == []
+
+
+@pytest.mark.parametrize("route", ["auto", "copies"])
+def test_a_module_that_spyder_has_dropped_still_works(session, client, home, monkeypatch, route):
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    (home / "helpers.py").write_text("SCALE, seen = 4, []\ndef to_kg(g): return g / SCALE")
+    session.run(f"import sys; sys.path.append({str(home)!r}); import helpers")
+    session.run("del sys.modules['helpers']")  # As each F5 does.
+    assert client.try_code("helpers.to_kg(8), helpers.SCALE", timeout=30).result_python == (2, 4)
+    session.run("import helpers as newer; newer.SCALE = 1")
+    assert client.try_code("helpers.to_kg(8), newer.to_kg(8)").result_python == (2, 8)
+    changed = client.execute("helpers.seen.append(1)")
+    assert ([c["name"] for c in changed.changes], changed.unchecked) == (["helpers"], [])
+    assert client.undo().ok and session.value("helpers.seen") == []

@@ -554,3 +554,14 @@ def test_undo_closes_a_figure_that_the_run_opened(one_session):
         client.execute("fig, ax = plt.subplots()")
         assert client.undo().ok
     assert one_session.value("plt.get_fignums(), plt.gcf() is mine") == ([1], True)
+
+
+def test_the_working_folder_goes_back_and_settings_are_named(session, client):
+    session.run("import os, pandas as pd; os.mkdir('inner'); start = os.getcwd()")
+    for code in ("os.chdir('inner'); n = 1", "%cd inner"):
+        assert "cwd" in changes(client.execute(code))
+        assert client.undo().ok and session.value("os.getcwd() == start")
+        assert client.get_history().result_python[-1]["undone"]
+    assert "agent, undone:" in session.jk("history").stdout
+    code = "import sys; sys.path.append('lib'); pd.set_option('display.width', 99)"
+    assert client.execute(code).unchecked == ["pd.set_option", "sys.path"]

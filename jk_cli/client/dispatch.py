@@ -71,6 +71,7 @@ def collect(pool: Pool, call: Call) -> None:
 
 def _complete(journal: Journal, entry: dict[str, Any], call: Call) -> None:
     outcome = call.run.outcome or {}
+    entry["in_frame"] = outcome.get("in_frame", False)
     journal.end(entry, call.conclude(), outcome.get("seconds"))
     journal.mark_undone(outcome.get("undone", []))
 

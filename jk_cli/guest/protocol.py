@@ -160,6 +160,8 @@ class Outcome(TypedDict, total=False):
     changes: list[Facts]
     unchecked: list[str]
     undoable: bool
+    # It used a frame's variables, so it cannot be run again as a cell.
+    in_frame: bool
     # The runs that `undo` took back.
     undone: list[str]
     isolation: Literal["fork", "copies"]

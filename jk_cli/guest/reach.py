@@ -51,6 +51,12 @@ def _completed(cls: type) -> type:
     return cls
 
 
+def cache_of(function: Any) -> dict[Any, Any]:
+    """The dict in a `CachedFunction`."""
+    held = reversed(gc.get_referents(function))
+    return next(x for x in held if type(x) is dict and x is not vars(function))
+
+
 def lineage(cls: type) -> list[tuple[str, str]]:
     """The module and name of a class and of each of its bases."""
     return [(module_of(base), name_of(base)) for base in mro(_completed(cls))]
@@ -245,6 +251,7 @@ class Reach:
 
         self._shell, self._deadline = shell, time.monotonic() + seconds
         self._pending: deque[tuple[str, list[Any]]] = deque()
+        self._used: dict[int, set[str]] = {}
         self._variable_by_id: dict[int, str] = {}
         self._by_type: dict[int, list[Any]] = {}
         self._followers: dict[int, Callable[[Any], Iterable[Any]] | None] = {}
@@ -313,14 +320,19 @@ class Reach:
             self.everything = True
             self._read(variables_of(self._shell), self._shell.user_global_ns)
 
+    def _used_in(self, namespace: dict[str, Any]) -> set[str]:
+        """Not by module: Spyder drops the user's from `sys.modules`, and variables keep them."""
+        return self._used.setdefault(id(namespace), set())
+
     def _read(self, names: Iterable[str], namespace: dict[str, Any]) -> None:
         if namespace is self._shell.user_global_ns:
             known, prefix = self.names, ""
         else:
             prefix = f"{namespace.get('__name__')}."
+            known = self._used_in(namespace)
             module = sys.modules.get(prefix[:-1])
-            is_current = module is not None and names_in(module) is namespace
-            known = self.modules.setdefault(module, set()) if module and is_current else set()
+            if module is not None and names_in(module) is namespace:
+                self.modules[module] = known
         for name in sorted(name for name in names if name in namespace and name not in known):
             known.add(name)
             self._pending.append((prefix + name, [namespace.get(name)]))
@@ -413,7 +425,7 @@ class Reach:
         if names_in(module) is self._shell.user_global_ns:
             self._see_everything()
         else:
-            self.modules.setdefault(module, set())
+            self.modules[module] = self._used_in(names_in(module))
         return ()
 
     def _follow_class(self, cls: type) -> Iterable[Any]:

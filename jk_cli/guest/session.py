@@ -100,7 +100,8 @@ class Session:
 
     def _open_cell(self, cell: Cell) -> None:
         if self.current_run:
-            cell.by, self.current_run.echo = "agent", cell.output.take
+            cell.by, cell.run_id = "agent", self.current_run.id
+            self.current_run.echo = cell.output.take
         else:
             self.follow_output(cell.output)
 

@@ -43,7 +43,7 @@ def _lines_of(script: Facts) -> str:
 def cells(entries: list[Facts]) -> list[str]:
     lines = []
     for cell in entries:
-        notes = [cell["by"], cell["error"], "running" * cell["running"]]
+        notes = [cell["by"], cell["error"], "running" * cell["running"], "undone" * cell["undone"]]
         head = f"[{cell['number'] or '-'}] {', '.join(filter(None, notes))}:"
         code = cell["code"].strip().splitlines()
         lines += [f"{head} {code[0]}"] if len(code) == 1 else [head, *indented(code)]

@@ -30,18 +30,25 @@ def carrier(namespace: dict[str, Any]) -> FunctionType:
     return FunctionType((lambda: None).__code__, namespace)
 
 
+def fill_globals(borrowed: Mapping[str, Any]) -> None:
+    """A copy of the frame's globals has only those that the frame's own functions use."""
+    for text, value in borrowed.items() if GLOBALS in borrowed else ():
+        name, _, place = text.partition(" (in ")
+        if place == f"{TOP_LEVEL})":
+            borrowed[GLOBALS].__globals__[name] = value
+
+
 def unpack(
     borrowed: Mapping[str, Any], console: dict[str, Any], code: str
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The globals in which to run the code, and its locals."""
     namespace = borrowed[GLOBALS].__globals__ if GLOBALS in borrowed else console
-    variables = {}
-    for text, value in borrowed.items():
-        name, _, place = text.partition(" (in ")
-        if place == f"{TOP_LEVEL})" and namespace is not console:
-            namespace[name] = value  # On copies it may lack them. Otherwise this changes nothing.
-        elif place:
-            variables[name] = value
+    places = ((*text.partition(" (in "), value) for text, value in borrowed.items())
+    variables = {
+        name: value
+        for name, _, place, value in places
+        if place and (namespace is console or place != f"{TOP_LEVEL})")
+    }
     missing = words_in(code, {}) - namespace.keys() - vars(builtins).keys()
     return namespace, {**{name: console[name] for name in missing & console.keys()}, **variables}
 

@@ -137,6 +137,8 @@ class Cell:
         self.has_output = False
         self.error: str | None = None
         self.failure: Failure | None = None
+        self.run_id: str | None = None
+        self.is_undone = False
         self.size = 0
 
     def note_script(self, filename: str, text: str) -> None:

@@ -51,6 +51,7 @@ def _facts(session: Session, cell: Cell, width: int) -> Facts:
         "code": _masked(cell.code, width),
         "scripts": [{**script, "code": _masked(script["code"], width)} for script in scripts],
         "error": cell.error,
+        "undone": cell.is_undone,
         "running": is_running,
         "time": cell.started or None,
         "seconds": round(time.time() - cell.started if is_running else cell.seconds, 3)

@@ -21,7 +21,7 @@ from .stacks import Step
 if TYPE_CHECKING:
     from ..session import Session
 
-LATER_CELLS = "Cells have run since the error, and global variables are as they are now."
+LATER_CELLS = "Cells have run since the error, and may have changed its global variables."
 
 
 class Console:
@@ -60,7 +60,16 @@ class Scope:
         if has_failed and self.frame and session.cells.have_run_since_the_error():
             moved_on = {*self.frame.f_globals} - self.own.keys()
             for name in self.own if self.frame.f_locals is self.frame.f_globals else moved_on:
-                self.doubts.setdefault(name, LATER_CELLS)
+                self.doubts.setdefault(name, self._why_moved_on(self.frame, name))
+
+    def _why_moved_on(self, frame: FrameType, name: str) -> str:
+        """A script runs with globals of its own, which the console then gets copies of."""
+        names, console = frame.f_globals, self._real_shell.user_global_ns
+        if names.get("__name__", "__main__") == "__main__" and console.get(name) is not names.get(
+            name
+        ):
+            return f"`{name}` is as the script left it. The console's `{name}` is another by now."
+        return LATER_CELLS
 
     def _note_unset(self, frame: FrameType) -> None:
         code = frame.f_code

@@ -46,8 +46,8 @@ def is_beside_a_cell() -> bool:
 def postpone(name: str, cls: type) -> Postponed:
     return Postponed(
         f"Reading `{name}` would run code of {type_name(cls)}, which is not safe while a cell is "
-        "running or paused. Nothing was read. Try again when the cell has ended; `jk describe` "
-        "shows what an object stores even now."
+        "running or paused. Nothing was read. Try again when the cell has ended. Even now, "
+        "`jk describe` with just a variable's name shows what it stores."
     )
 
 

@@ -175,6 +175,7 @@ def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where
             if not scope.is_paused:
                 autoreload(shell)
         borrowed = scope.borrowed(code)
+        run.outcome["in_frame"] = bool(borrowed)
         with _recorded(session, run, scope.shell, code, budget, borrowed), run.interruptible():
             value = run_expression(scope.shell, code, borrowed)
         with run.interruptible():

@@ -12,7 +12,7 @@ from typing import Any, Iterator
 from ..inspect.kinds import DATA, SCALARS, kind_of
 from ..inspect.previews import length_of
 from ..inspect.static import ABSENT, class_attribute, is_a, mro, namespace_of
-from ..reach import is_own_class
+from ..reach import cache_of, is_own_class
 
 # Among the names that some code assigns to, this says that they are not all known.
 ANY_NAME = "*"
@@ -37,9 +37,9 @@ def can_be_edited(value: Any) -> bool:
 
 def results_kept_by(memoised: Any) -> list[Any]:
     """Those in an `lru_cache`. With a size limit it holds them itself, and otherwise in a dict."""
-    held = [x for x in gc.get_referents(memoised) if x is not vars(memoised)]
-    cache = next(x for x in reversed(held) if type(x) is dict)
-    return [x for x in [*held, *cache.values()] if x is not cache and can_be_edited(x)]
+    cache, stored = cache_of(memoised), vars(memoised)
+    held = [*gc.get_referents(memoised), *cache.values()]
+    return [x for x in held if x is not cache and x is not stored and can_be_edited(x)]
 
 
 def stored_by(code: CodeType) -> Iterator[str]:

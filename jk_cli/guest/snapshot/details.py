@@ -11,7 +11,7 @@ from ..inspect.masking import mask_text
 from ..inspect.static import ABSENT, class_attribute, is_a
 from ..inspect.summaries import label_text
 from .arrays import Array, plain, with_other_items
-from .facets import Attributes, Items, Members, Named, Pairs, Rows, is_same
+from .facets import WORKING_FOLDER, Attributes, Items, Members, Named, Pairs, Rows, is_same
 from .libraries import POLARS, Generator, PolarsData, Tensor
 from .snapshot import Node, Snapshot
 
@@ -39,6 +39,8 @@ class Details:
         node, kind = self._before.nodes.get(id(value)), kind_of(type(value))
         if node is None or kind == "array" or node.state_of(Tensor):
             return "values" if kind in ("array", "tensor") else None
+        if value is WORKING_FOLDER:
+            return "working folder"
         if node.state_of(Generator) is not None:
             return "random state"
         if kind == "polars table":

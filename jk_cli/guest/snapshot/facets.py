@@ -7,6 +7,7 @@ this goes through the built-in types' own methods, never those of a subclass.
 from __future__ import annotations
 
 import array
+import os
 import random
 from bisect import bisect
 from collections import OrderedDict, deque
@@ -255,6 +256,22 @@ class RandomState(Facet):
         random.Random.__mro__[1].setstate(obj, state)  # type: ignore[attr-defined]
 
 
+class WorkingFolder(Facet):
+    """It is its own object too, since the process has only one."""
+
+    def read(self, obj: Any) -> Any:
+        with suppress(OSError):
+            return [os.getcwd()]
+        return []
+
+    def write(self, obj: Any, state: Any) -> None:
+        for folder in state:
+            os.chdir(folder)
+
+
+WORKING_FOLDER = WorkingFolder()
+
+
 class Named(Facet):
     """State that is a dict of names."""
 
@@ -373,6 +390,7 @@ _BUILT_IN: list[tuple[Any, Facet]] = [
     *((base, Bytes(base)) for base in (bytearray, array.array)),
     (set, Members(set)),
     (CellType, Cell()),
+    (WorkingFolder, WORKING_FOLDER),
     (random.Random, RandomState()),
 ]
 

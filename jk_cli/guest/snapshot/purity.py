@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
+import sys
 from contextlib import suppress
 from types import ModuleType
 from typing import Any, Mapping
@@ -36,6 +37,10 @@ _LOOKING_METHOD_NAMES = """
 """
 _LOOKING_METHODS = _METHODS | set(_LOOKING_METHOD_NAMES.split())
 _LOOKING_PATTERN = re.compile(r"_repr_\w+_|get_[xyz](?:lim|label|ticks|ticklabels)")
+_SETTER = re.compile(
+    r"set(_\w+|err|locale)?|(style\.)?use|rc|filterwarnings|simplefilter|basicConfig"
+    r"|.+\.(update|set|append|insert)"
+)
 _LAZILY_LOADED = ("dataset", "labelled array")
 _STATEMENTS = (ast.Expr, ast.Assign, ast.For, ast.If, ast.Import, ast.Pass)
 _WRITING_KEYWORDS = (None, "inplace", "out", "overwrite_input", "buf", "file")
@@ -138,20 +143,28 @@ def written_attributes(code: str) -> set[str]:
     return written
 
 
+def _dotted(node: Any) -> list[str]:
+    """`a.b[0].c` gives a, b and c."""
+    if isinstance(node, (ast.Attribute, ast.Subscript)):
+        start = _dotted(node.value)
+        return [*start, node.attr] if start and isinstance(node, ast.Attribute) else start
+    return [node.id] if isinstance(node, ast.Name) else []
+
+
 def written_settings(code: str, namespace: Mapping[str, Any]) -> set[str]:
-    """What it assigns to in a library's module, such as `plt.rcParams`."""
-    found = set()
+    """What it sets in a library's module, such as `plt.rcParams` or `pd.set_option`."""
+    found, imported = set(), {}
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         for node in ast.walk(ast.parse(code)) if "." in code else ():
-            is_written = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
-            if not (is_written or getattr(node, "attr", None) == "update"):
-                continue
-            while isinstance(getattr(node, "value", None), (ast.Attribute, ast.Subscript)):
-                node = node.value  # type: ignore[attr-defined]
-            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-                module = namespace.get(node.value.id)
+            for alias in node.names if isinstance(node, ast.Import) else ():
+                imported[alias.asname or alias.name] = sys.modules.get(alias.name)
+            path = _dotted(node.func if isinstance(node, ast.Call) else node)
+            is_stored = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
+            is_set = isinstance(node, ast.Call) and _SETTER.fullmatch(".".join(path[1:]))
+            if len(path) > 1 and (is_stored or is_set):
+                module = imported.get(path[0], namespace.get(path[0]))
                 if is_a(module, ModuleType) and not is_own_module(module):
-                    found.add(f"{node.value.id}.{node.attr}")
+                    found.add(".".join(path[:2]))
     return found
 
 

@@ -20,7 +20,7 @@ from .budget import Budget
 from .caches import stored_by
 from .classify import Role
 from .details import Details
-from .facets import is_same
+from .facets import WORKING_FOLDER, is_same
 from .figures import is_part_of_a_figure
 from .libraries import learning_from, resized_by
 from .marks import facts_about, identify, is_identified_by
@@ -171,6 +171,8 @@ class Receipt:
             generator = (instance_dict(sys.modules.get(module_name)) or {}).get(name)
             if generator is not None:
                 reached[f"{label} (shared)"] = generator
+        if "chdir" in reach.words or reach.magics or reach.everything:
+            reached["cwd (shared)"] = WORKING_FOLDER
         return {**reached, **reach.borrowed}
 
     def _add_what_learns(
@@ -252,23 +254,23 @@ class Receipt:
                     "after": None if value is ABSENT else facts_about(name, value),
                 }
             )
-        others = [name for name in self.changed_in_place if name not in identities]
-        # That a library drew random numbers is worth a word only if nothing else happened.
-        for name in [name for name in others if not (changes and name.endswith("(shared)"))]:
-            if variables.get(name.partition(" ")[0]) is self.roots[name]:  # A frame has it too.
+        in_variables = bool(changes)
+        for name in (name for name in self.changed_in_place if name not in identities):
+            root, short_name = self.roots[name], name.partition(" ")[0]
+            is_random = name.endswith("(shared)") and root is not WORKING_FOLDER
+            # That a library drew random numbers is worth a word only if nothing else happened.
+            if (is_random and in_variables) or variables.get(short_name) is root:
                 continue
-            after = facts_about(name, self.roots[name])
+            after = facts_about(name, root)
             before = self._facts.get(name, after)
-            detail = "state" if name.endswith("(shared)") else _detail(details, self.roots[name])
+            is_resized = before.get("shape") != after.get("shape")
             changes.append(
                 {
-                    "name": name.partition(" ")[0],
-                    "change": "modified"
-                    if before.get("shape") == after.get("shape")
-                    else "resized",
+                    "name": short_name,
+                    "change": "resized" if is_resized else "modified",
                     "before": before,
                     "after": after,
-                    "detail": detail,
+                    "detail": "state" if is_random else _detail(details, root),
                 }
             )
         return changes

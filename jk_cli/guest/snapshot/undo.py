@@ -277,6 +277,8 @@ def undo(
     run.outcome.update(
         {"changes": changes, "unchecked": unchecked, "undone": [s.id for s in steps if s.names]}
     )
+    for cell in session.cells.all():
+        cell.is_undone |= cell.run_id in run.outcome["undone"]
     run.emit(
         "report",
         {

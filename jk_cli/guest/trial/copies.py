@@ -170,7 +170,7 @@ def _origins() -> dict[str, str]:
     return origins
 
 
-def start(shell: Any, run: Run, code: str, reach: Reach) -> Interpreter:
+def start(shell: Any, run: Run, code: str, reach: Reach, reloads: bool) -> Interpreter:
     room = free_memory() * SHARE_OF_FREE_MEMORY
 
     def check(size: int) -> None:
@@ -190,7 +190,7 @@ def start(shell: Any, run: Run, code: str, reach: Reach) -> Interpreter:
         with run.interruptible():
             # These come first: copying gives objects a `__dict__` that the search has not seen.
             fidelity.check_numbers(shell, reach)
-            job = _job(shell, code, reach, bool(figures and not draws))
+            job = _job(shell, code, reach, bool(figures and not draws), reloads)
             for name, value in _contents(shell, reach):
                 parcel.add(name, (name, *value))
             parcel.add("the open figures", figures if draws else {})
@@ -263,7 +263,7 @@ def _settings(shell: Any, words: set[str]) -> dict[str, bytes | str]:
     return packed
 
 
-def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool) -> Job:
+def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool, reloads: bool) -> Job:
     history = shell.history_manager
     known = {name for kind in shell.magics_manager.magics.values() for name in kind}
     return Job(
@@ -274,7 +274,7 @@ def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool) -> Job:
         reached=reach.names - SHELLS_OWN,
         hidden=[n for n, v in shell.user_ns_hidden.items() if shell.user_ns.get(n) is v],
         own_modules={name: _outline(module) for name, module in own_modules(shell).items()},
-        edited_modules=list(edited_modules(shell)),
+        edited_modules=list(edited_modules(shell)) if reloads else [],
         settings=_settings(shell, reach.words),
         future_flags=shell.compile.flags,
         precision=shell.display_formatter.formatters["text/plain"].float_precision,

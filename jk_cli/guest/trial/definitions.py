@@ -13,7 +13,7 @@ from types import CellType, CodeType, FunctionType, MemberDescriptorType, Module
 from typing import Any, Callable, Iterator
 
 from ..inspect.static import module_of, mro, name_of, namespace_of
-from ..reach import CachedFunction, is_own_class, is_own_function
+from ..reach import CachedFunction, cache_of, is_own_class, is_own_function
 from ..run.own_modules import is_own_module, names_in
 from .arrays import Call, Unfaithful, itself
 
@@ -110,7 +110,7 @@ class Definitions:
         if "cache_info" in self._words:
             raise Unfaithful("the statistics of a cache cannot be copied")
         held, size = gc.get_referents(function), function.cache_info().maxsize
-        cache = _cache_of(function)
+        cache = cache_of(function)
         typed = vars(function).get("cache_parameters", dict)().get("typed", False)
         if cache and typed:
             raise Unfaithful("the contents of a typed cache cannot be copied")
@@ -188,13 +188,7 @@ def _keyword_mark() -> object:
     """In a cache's key, it parts the positional arguments from the named ones."""
     probe = functools.lru_cache(None)(lambda x: x)
     probe(x=0)
-    return next(iter(_cache_of(probe)))[0]
-
-
-def _cache_of(function: Any) -> dict[Any, Any]:
-    return [x for x in gc.get_referents(function) if type(x) is dict and x is not vars(function)][
-        -1
-    ]
+    return next(iter(cache_of(probe)))[0]
 
 
 def _arguments(key: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -33,7 +33,7 @@ _OMP_PAUSE_SOFT = 1
 
 
 class Fork:
-    def __init__(self, shell: Any, code: str, reach: Reach) -> None:
+    def __init__(self, shell: Any, code: str, reach: Reach, reloads: bool) -> None:
         (in_read, in_write), (out_read, out_write), (err_read, err_write) = (
             os.pipe() for _ in range(3)
         )
@@ -49,7 +49,7 @@ class Fork:
                     os.setsid()
                     for target, descriptor in enumerate((in_read, out_write, err_write)):
                         os.dup2(descriptor, target)
-                    _run(shell, code, reach, heritage, kernel_pid)
+                    _run(shell, code, reach, heritage, kernel_pid, reloads)
                 except BaseException as error:
                     os.write(2, f"The fork could not be prepared: {error!r}\n".encode())
                 finally:
@@ -164,7 +164,9 @@ def _forget(module: str, owner: str, *attributes: str) -> None:
             setattr(getattr(sys.modules[module], owner, sys.modules[module]), attribute, None)
 
 
-def _run(shell: Any, code: str, reach: Reach, heritage: _Heritage, kernel_pid: int) -> NoReturn:
+def _run(
+    shell: Any, code: str, reach: Reach, heritage: _Heritage, kernel_pid: int, reloads: bool
+) -> NoReturn:
     signal.set_wakeup_fd(-1)
     files = isolation.Files(reach)
     isolation.stop_sharing_memory(reach, files.readable)
@@ -194,4 +196,8 @@ def _run(shell: Any, code: str, reach: Reach, heritage: _Heritage, kernel_pid: i
     def remarks(run: Recorder) -> list[str]:
         return [*files.remarks(run.outcome.get("evalue", "")), *mapped, *logs.remarks]
 
-    child.run_and_exit(shell, code, reach, heritage.in_a_loop, lambda: autoreload(shell), remarks)
+    def prepare() -> None:
+        if reloads:
+            autoreload(shell)
+
+    child.run_and_exit(shell, code, reach, heritage.in_a_loop, prepare, remarks)

@@ -18,6 +18,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any, Iterator, NamedTuple, NoReturn
 
+from ..console.borrowing import fill_globals
 from ..inspect.figures import figure_managers, open_figures
 from ..reach import Reach
 from ..run.own_modules import names_in
@@ -140,7 +141,9 @@ def main() -> NoReturn:
         except Exception as error:
             _refuse(f"could not set up a new interpreter for them ({error!r})")
     _never_finalised = gc.get_objects()  # A copy's `__del__` may act on the original's files.
-    reach = Reach(shell, job.code, borrowed={n: shell.user_ns.pop(n) for n in job.borrowed})
+    borrowed = {label: shell.user_ns.pop(label) for label in job.borrowed}
+    fill_globals(borrowed)
+    reach = Reach(shell, job.code, borrowed=borrowed)
     reach.include_variables(job.reached)
     reach.include("the open figures", open_figures())
     mapped = isolation.protect_mapped_files(reach)

@@ -96,12 +96,12 @@ class Files:
             # SQLite must see the real locks, or it takes a live journal for a leftover.
             own = os.open(source, os.O_RDONLY)
         elif access == os.O_RDWR and size > self._room:
-            self._has_writable_data |= not path.endswith(" (deleted)")
+            self._has_writable_data |= _is_hdf_or_netcdf(descriptor, path)
             own = os.open(source, os.O_RDONLY)
         else:
             with _scratch_file() as scratch:
                 if access == os.O_RDWR:
-                    self._has_writable_data |= not path.endswith(" (deleted)")
+                    self._has_writable_data |= _is_hdf_or_netcdf(descriptor, path)
                     self._room -= size
                     os.sendfile(scratch.fileno(), descriptor, 0, size)
                 scratch.truncate(size)
@@ -156,6 +156,12 @@ def _scratch_file() -> Any:
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("jk"), "r+b", buffering=0)
     return tempfile.TemporaryFile(buffering=0)
+
+
+def _is_hdf_or_netcdf(descriptor: int, path: str) -> bool:
+    """A new one may have no header yet."""
+    has_header = os.pread(descriptor, 4, 0).startswith((b"\x89HDF", b"CDF"))
+    return has_header or os.path.splitext(path)[1].startswith((".h", ".nc"))
 
 
 def _is_sqlites(descriptor: int, path: str) -> bool:

@@ -31,19 +31,22 @@ _TICK_SECONDS = 0.05
 def try_code(session: Session, run: Run, code: str, isolation: str, where: Where | None) -> None:
     scope = Scope(session, where)
     scope.warn_of(run, re.findall(r"\w+", code))
-    shell = scope.shell
+    shell, reloads = scope.shell, not scope.is_paused  # A debugger's prompt reloads no module.
     if scope.frame:  # On one line, a frame's `run` or `load` would pass for the magic of that name.
         code += "\n\n"
     with run.interruptible():
-        reach = Reach(shell, code, borrowed=scope.borrowed(code))
+        reach = Reach(shell, code, run.deadline - time.monotonic(), scope.borrowed(code))
+    if not reach.is_complete:
+        run.outcome["status"] = "timeout"
+        return
     obstacles.check(reach)
     scope.warn_of_closures(run, reach.assigned)
     if isolation == "auto" and obstacles.can_fork(reach):
         run.outcome["isolation"] = "fork"
-        _supervise(run, Fork(session.shell, code, reach), reach)
+        _supervise(run, Fork(session.shell, code, reach, reloads), reach)
         return
     run.outcome["isolation"] = "copies"
-    imported = _supervise(run, copies.start(shell, run, code, reach), reach)
+    imported = _supervise(run, copies.start(shell, run, code, reach, reloads), reach)
     if imported:
         copies.spare.prepare(imported)
     variables = variables_of(shell)
