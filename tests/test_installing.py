@@ -4,13 +4,14 @@ import shutil
 import subprocess
 import sys
 
+from jk_cli.client import guest_source
 from support.environments import ROOT, uv
 
 
 def test_a_wheel_installs_and_runs(home):
     source = home / "source"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
-    uv("build", "--wheel", "--python", sys.executable, "--out-dir", home, source)
+    uv("build", "--python", sys.executable, "--out-dir", home, source)
     shutil.rmtree(source)
     uv("venv", "--python", sys.executable, home / "env")
     uv("pip", "install", "--python", home / "env", *home.glob("*.whl"))
@@ -29,6 +30,7 @@ def test_a_wheel_installs_and_runs(home):
             assert (installed / module.relative_to(ROOT)).exists()
     assert (installed / "jk_cli/resources/SKILL.md").exists()
     assert (installed / "jk_cli/py.typed").exists()
+    assert (installed / "jk_cli/guest/name.txt").read_text() == guest_source.package()
 
 
 def test_a_call_imports_only_pyzmq_and_the_standard_library(one_session):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import zlib
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from jk_cli import settings
 from jk_cli.errors import InvalidRequest
 
 _FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "guest")
+NAME_FILE = "name.txt"
 
 
 def _read(folder: str, prefix: str) -> dict[str, bytes]:
@@ -36,7 +37,11 @@ def sources() -> dict[str, str]:
 
 @lru_cache(maxsize=None)
 def package() -> str:
-    """Every call needs this, and a checksum is several times quicker than a hash."""
+    """Every call needs this, so a wheel has it ready. In a checkout, the files may change."""
+    with suppress(FileNotFoundError), open(os.path.join(_FOLDER, NAME_FILE), "rb") as file:
+        return file.read().decode()
+    import zlib
+
     checksum = size = 0
     for text in _files().values():
         checksum, size = zlib.crc32(text, checksum), size + len(text)

@@ -25,7 +25,7 @@ def _commented(text: str) -> str:
 
 
 def _can_be_replayed(entry: Entry) -> bool:
-    """A trial's effects were thrown away, a failed cell would stop a replay, and a frame is gone."""
+    """A trial's effects were thrown away, a failure would stop a replay, and a frame is gone."""
     is_whole = entry["status"] == "ok" and not entry.get("in_frame")
     return OPERATIONS[entry["op"]].changes_session and is_whole
 

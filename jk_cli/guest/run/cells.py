@@ -7,7 +7,7 @@ import io
 import re
 import sys
 import tokenize
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any, Iterator
 
@@ -19,6 +19,7 @@ from ..inspect.values import record_value
 from ..protocol import Limits, Where
 from ..session import Session
 from ..snapshot.budget import Budget
+from ..snapshot.purity import only_reads
 from ..snapshot.receipts import Receipt
 from .capture import capture
 from .descriptors import capture_descriptors
@@ -170,7 +171,10 @@ def run_expression(shell: Any, code: str, borrowed: dict[str, Any]) -> Any:
 def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where | None) -> None:
     shell, scope = session.shell, Scope(session, where)
     scope.warn_of(run, re.findall(r"\w+", code))
-    with capture(shell, run), capture_descriptors(run), borrowed_figures(run):
+    # Listening to the descriptors takes two threads, and most of the time of a `df.shape`.
+    is_plain = scope.frame is None and only_reads(code, shell.user_ns)
+    descriptors = nullcontext() if is_plain else capture_descriptors(run)
+    with capture(shell, run), descriptors, borrowed_figures(run):
         with run.interruptible():
             if not scope.is_paused:
                 autoreload(shell)
