@@ -10,7 +10,7 @@ import pytest
 
 from jk_cli import storage
 from support.sessions import Gate
-from support.shell import JK, finish
+from support.shell import JK, finish, jk
 
 PLOT = "import matplotlib.pyplot as plt; plt.plot([1, 2]); plt.show()"
 
@@ -139,3 +139,12 @@ def test_a_closed_pipe_is_not_an_error_message(one_session):
     agent.stdout.close()
     with agent:
         assert agent.stderr.read() == ""
+
+
+def test_a_script_the_list_of_kernels_and_help_are_not_cut(one_session):
+    code = f"text = {'x' * 3000!r}"
+    one_session.jk("exec", code)
+    small = {"env": {"JK_OUTPUT_CHAR_LIMIT": "20"}}
+    assert code in one_session.jk("log", "--format", "py", **small).stdout
+    assert one_session.file.name in jk("kernels", **small).stdout
+    assert jk("--help", **small).stdout == jk("--help").stdout

@@ -230,3 +230,12 @@ def test_a_kept_path_that_stands_in_for_an_argument(one_session, home):
     assert "`jar` was about to change" in one_session.jk("try", "jar.save()").stderr
     assert (home / "cookies.txt").read_text() == "mine"
     assert one_session.jk("try", "jar.save('other.txt')").returncode == 0
+
+
+@pytest.mark.parametrize("route", ["auto", "copies"])
+def test_code_that_is_stopped_part_of_the_way_is_not_run_again(one_session, monkeypatch, route):
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    one_session.run("import tempfile; tmp = tempfile.TemporaryDirectory(dir='.')")
+    done = one_session.jk("try", "with open('runs', 'a') as f: f.write('x')\ntmp.cleanup()")
+    assert "part of the way" in done.stderr
+    assert one_session.value("open('runs').read()") == "x"

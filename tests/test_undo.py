@@ -2,6 +2,7 @@
 
 import re
 from importlib.util import find_spec
+from pathlib import Path
 
 import psutil
 import pytest
@@ -565,3 +566,11 @@ def test_the_working_folder_goes_back_and_settings_are_named(session, client):
     assert "agent, undone:" in session.jk("history").stdout
     code = "import sys; sys.path.append('lib'); pd.set_option('display.width', 99)"
     assert client.execute(code).unchecked == ["pd.set_option", "sys.path"]
+
+
+def test_earlier_values_stay_out_of_every_file(one_session, home):
+    one_session.run("rows = ['se' + 'cret'] * 1_000_000")
+    assert one_session.jk("exec", "--json", "rows.clear()").json["undoable"]
+    kernel = psutil.Process(one_session.pid)
+    files = [*home.rglob("*"), *(Path(file.path) for file in kernel.open_files())]
+    assert not any(b"secret" in file.read_bytes() for file in files if file.is_file())

@@ -50,7 +50,7 @@ def _checked(name: str) -> str:
         except ValueError:
             raise InvalidRequest(
                 f"{name[:80]!r} is not a variable with attributes and literal subscripts, such as "
-                'cfg.paths["raw"]. For calls and other expressions, use `jk eval` if you may run code.'
+                'cfg.paths["raw"]. For anything else, use `jk eval` if you may run code.'
             ) from None
     return name
 

@@ -17,6 +17,7 @@ name_of: Callable[[type], str] = vars(type)["__name__"].__get__
 namespace_of: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__
 _module_of = vars(type)["__module__"].__get__
 _dict_offset = vars(type)["__dictoffset__"].__get__
+_size, _base = vars(type)["__basicsize__"].__get__, vars(type)["__base__"].__get__
 # A class can hide the instance's real `__dict__` behind a property, as proxies do.
 _real_dict = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p)(
     ("PyObject_GenericGetDict", ctypes.pythonapi)
@@ -24,10 +25,11 @@ _real_dict = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_
 
 
 def module_of(cls: type) -> str:
-    with suppress(AttributeError):
+    try:  # Not `suppress`, which would triple the time of the commonest call.
         module = _module_of(cls)
-        return module if type(module) is str else ""
-    return ""
+    except AttributeError:
+        return ""
+    return module if type(module) is str else ""
 
 
 def package_of(cls: type) -> str:
@@ -57,9 +59,11 @@ def instance_dict(value: object) -> dict[Any, Any] | None:
 
 def slots_of(cls: type) -> dict[str, Any]:
     """The descriptors of its `__slots__`, and of the plain fields of a type written in C."""
+    # A class such as `DataFrame` has a thousand members. One that adds no size has no slots.
+    grown = (b for b in reversed(mro(cls)[:-1]) if _size(b) > _size(_base(b)) or _base(b) is tuple)
     return {
         name: member
-        for base in reversed(mro(cls))
+        for base in grown
         for name, member in list(namespace_of(base).items())
         if type(member) is MemberDescriptorType
         and member.__objclass__ is base

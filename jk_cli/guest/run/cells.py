@@ -23,7 +23,7 @@ from ..snapshot.purity import only_reads
 from ..snapshot.receipts import Receipt
 from .capture import capture
 from .descriptors import capture_descriptors
-from .own_modules import autoreload, edited_modules
+from .own_modules import autoreload
 from .recorder import Recorder
 from .runs import Run
 from .tracebacks import record_error, remember_source
@@ -113,8 +113,7 @@ async def execute(
     if numbered:
         session.show("execute_input", {"code": code, "execution_count": count})
     with capture(shell, run, session.show) as captured, capture_descriptors(run):
-        if edited_modules(shell):  # Now, or the reload would pass for the code's own doing.
-            autoreload(shell)
+        autoreload(shell)  # Now, or the reload would pass for the code's own doing.
         with _recorded(session, run, shell, code, budget, {}), ExitStack() as undo:
             _keep(undo, shell.user_ns, _LAST_RESULTS)
             _keep(undo, vars(sys), _LAST_ERROR)

@@ -6,11 +6,14 @@ import math
 import os
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
 from ..bootstrap import FILENAME_PREFIX
 from .tracebacks import is_installed
+
+_dict_of = vars(ModuleType)["__dict__"].__get__
 
 
 def _autoreloader(shell: Any) -> Any:
@@ -19,26 +22,26 @@ def _autoreloader(shell: Any) -> Any:
 
 
 def autoreload(shell: Any) -> None:
-    """What `%autoreload`, which Spyder turns on, does before a cell."""
-    reloader = _autoreloader(shell)
-    if reloader:
-        reloader.check()
+    """What `%autoreload`, which Spyder turns on, does before a cell. Its own look is slow."""
+    if edited_modules(shell):
+        _autoreloader(shell).check()
 
 
 def is_own_file(filename: object) -> bool:
     """Whether Python source of this name is the user's: a cell, a script or a module."""
-    return (
-        isinstance(filename, str)
-        and not is_installed(filename)
-        and not filename.startswith((FILENAME_PREFIX, "<frozen "))
-    )
+    return type(filename) is str and _is_own_path(filename)
+
+
+@lru_cache(maxsize=20_000)  # It is asked about every module, before every run.
+def _is_own_path(filename: str) -> bool:
+    return not (is_installed(filename) or filename.startswith((FILENAME_PREFIX, "<frozen ")))
 
 
 def names_in(module: object) -> dict[str, Any]:
     """A module's variables. Asking a lazy module for them in the usual way would load it."""
     if not issubclass(type(module), ModuleType):
         return {}
-    return vars(ModuleType)["__dict__"].__get__(module)  # type: ignore[no-any-return]
+    return _dict_of(module)  # type: ignore[no-any-return]
 
 
 def is_own_module(module: object) -> bool:
