@@ -105,10 +105,14 @@ def test_a_table_of_geometries_is_described_during_a_cell(lab):
 
 
 IMPORTS = """
-import geopandas, igraph, lightgbm, mne, openpyxl; from PIL import Image
+import geopandas, igraph, lightgbm, mne, openpyxl, xarray; from PIL import Image
 X, y = np.arange(200.0).reshape(100, 2), np.arange(100.0)
 def fitted(): return lightgbm.LGBMRegressor(n_estimators=3, verbose=-1)
 def raw(): return mne.io.RawArray(np.sin(X.T * 3).repeat(9, 1), mne.create_info(2, 100, "eeg"))
+def saved_image():
+    Image.new("RGB", (9, 9)).save("i.png"); image = Image.open("i.png"); image.load(); return image
+xarray.Dataset({"a": ("n", [1, 2])}).to_netcdf("a.nc")
+def on_disk(): return xarray.open_dataset("a.nc")
 def places(): return geopandas.GeoDataFrame(geometry=geopandas.points_from_xy([1], [2]), crs=4326)
 """
 # How `x` is made, the agent's change, and what shows it.
@@ -117,6 +121,11 @@ UNDONE = [
     ("Image.new('RGB', (40, 40))", "x.thumbnail((9, 9))", "x.size, len(x.tobytes())"),
     ("openpyxl.Workbook()", "x.active['A1'] = 5", "list(x.active.values)"),
     ("raw()", "x.filter(1, 10)", "float(x.get_data()[0, 5]), x.info['highpass']"),
+    ("saved_image()", "x = x.resize((4, 4))", "x.size"),
+    ("None", "with open('q', 'w') as x: x.write('a')", "x is None"),
+    ("on_disk()", "x = x.isel(n=slice(1))", "x.sizes['n']"),
+    ("on_disk()", "x['b'] = x.a * 2", "list(x)"),
+    ("on_disk().load()", "x = x[[]]", "list(x)"),
     ("None", "x = fitted().fit(X, y)", "x is None"),
     ("fitted().fit(X, y)", "x.fit(X, -y)", "x.predict(X[:1]).tolist()"),
     ("places()", "x.to_crs(3857, inplace=True)", "x.crs.to_epsg(), x.geometry.x.tolist()"),
@@ -145,3 +154,14 @@ def test_undo_spares_later_work_that_it_cannot_see(lab, home, cell):
     lab.run(cell)
     assert "`g` changed after" in lab.agent.undo().evalue
     assert lab.value("g.ecount()") == 5
+
+
+def test_a_dataset_that_is_held_for_undo_does_not_keep_its_file_open(lab):
+    is_open = "any(f.path.endswith('a.nc') for f in __import__('psutil').Process().open_files())"
+    lab.run(f"{IMPORTS}ds = on_disk(); ds['mine'] = 7")
+    assert lab.agent.execute("del ds").undoable and not lab.value(is_open)
+    assert lab.agent.undo().ok and lab.value("int(ds.mine), ds.a.values.tolist()") == (7, [1, 2])
+    lab.run("ds = on_disk(); part = ds.a")
+    assert lab.agent.execute("ds = ds.isel(n=0)").undoable and lab.value(is_open)
+    lab.run("del ds, part")
+    assert not lab.value(is_open)

@@ -574,3 +574,25 @@ def test_earlier_values_stay_out_of_every_file(one_session, home):
     kernel = psutil.Process(one_session.pid)
     files = [*home.rglob("*"), *(Path(file.path) for file in kernel.open_files())]
     assert not any(b"secret" in file.read_bytes() for file in files if file.is_file())
+
+
+@pytest.mark.parametrize(
+    "make, look",
+    [
+        ("df.groupby('n')", "kept.age.sum()"),
+        ("Fit(df)", "kept.mean"),
+        ("functools.lru_cache(lambda: df.age.sum())", "kept()"),
+    ],
+)
+def test_results_that_were_cached_from_undone_data_are_named(one_session, make, look):
+    one_session.run(
+        f"{TABLE}import functools\nclass Fit:\n    def __init__(self, df): self.df = df\n"
+        "    @functools.cached_property\n    def mean(self): return self.df.age.mean()\n"
+        f"kept, other = {make}, Fit(df.copy())"
+    )
+    with one_session.connect() as client:
+        client.execute("df['age'] *= 12")
+        assert client.undo().warnings == []
+        client.execute("df['age'] *= 12")
+        client.eval_expression(f"{look}, other.mean")
+        assert any(w.startswith("`kept` may still keep") for w in client.undo().warnings)

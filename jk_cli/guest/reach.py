@@ -11,6 +11,7 @@ import ast
 import dis
 import gc
 import math
+import os
 import re
 import sys
 import time
@@ -21,9 +22,9 @@ from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType, 
 from typing import Any, Callable, Iterable, Iterator
 
 from .inspect.kinds import SCALARS
-from .inspect.static import module_of, mro, name_of, namespace_of
+from .inspect.static import is_a, is_written_in_c, module_of, mro, name_of, namespace_of
 from .inspect.summaries import variables_of
-from .run.own_modules import edited_modules, is_own_file, is_own_module, names_in
+from .run.own_modules import edited_modules, is_own_file, is_own_module, names_in, own_modules
 
 _SEE_ALL = {"globals", "eval", "exec", "get_ipython", "runfile", "runcell"}
 # These see the session's variables only from the top level of a cell.
@@ -71,6 +72,9 @@ def is_own_class(cls: type) -> bool:
     module = module_of(cls)
     if module in sys.modules:
         return module == "__main__" or is_own_module(sys.modules[module])
+    # Spyder has dropped its package. A library's is still there, unless it is made up in C.
+    if module.partition(".")[0] not in sys.modules and not is_written_in_c(_completed(cls)):
+        return True
     return any(map(is_own_function, namespace_of(_completed(cls)).values()))
 
 
@@ -81,6 +85,25 @@ def is_own_function(value: object) -> bool:
 def is_own_namespace(names: dict[str, Any]) -> bool:
     """A file name would not tell: libraries generate code too, under names such as `<string>`."""
     return names.get("__name__") == "__main__" or is_own_file(names.get("__file__"))
+
+
+def title_of(namespace: dict[str, Any]) -> str:
+    """A module's name, or a script's file."""
+    name = namespace.get("__name__", "__main__")
+    functions = (f for f in list(namespace.values()) if type(f) is FunctionType)
+    files = (f.__code__.co_filename for f in functions if f.__globals__ is namespace)
+    return os.path.basename(next(files, "script")) if name == "__main__" else str(name)
+
+
+def other_globals(shell: Any) -> list[dict[str, Any]]:
+    """Of the user's modules, and of the scripts whose functions or objects are in the console."""
+    values = list(shell.user_global_ns.values())
+    classes = {id(c): c for c in (x if is_a(x, type) else type(x) for x in values)}
+    for cls in filter(is_own_class, classes.values()):
+        values += list(namespace_of(cls).values())
+    found = [function.__globals__ for function in filter(is_own_function, values)]
+    found += map(names_in, filter(is_own_module, [*values, *own_modules(shell).values()]))
+    return list({id(x): x for x in found if x is not shell.user_global_ns}.values())
 
 
 class _Uses:
@@ -251,7 +274,7 @@ class Reach:
 
         self._shell, self._deadline = shell, time.monotonic() + seconds
         self._pending: deque[tuple[str, list[Any]]] = deque()
-        self._used: dict[int, set[str]] = {}
+        self._used: dict[int, tuple[dict[str, Any], set[str]]] = {}
         self._variable_by_id: dict[int, str] = {}
         self._by_type: dict[int, list[Any]] = {}
         self._followers: dict[int, Callable[[Any], Iterable[Any]] | None] = {}
@@ -304,6 +327,8 @@ class Reach:
             self._see_everything()
         for module in edited_modules(self._shell).values():
             names = names_in(module)
+            # IPython 9 patches the functions and classes that are there.
+            self._read([n for n, x in list(names.items()) if is_a(x, (type, FunctionType))], names)
             with suppress(OSError, SyntaxError, ValueError), open(names["__file__"], "rb") as file:
                 self._use(_uses_of_compiled(compile(file.read(), "", "exec")), names)
         self._look_into_modules()
@@ -322,7 +347,12 @@ class Reach:
 
     def _used_in(self, namespace: dict[str, Any]) -> set[str]:
         """Not by module: Spyder drops the user's from `sys.modules`, and variables keep them."""
-        return self._used.setdefault(id(namespace), set())
+        return self._used.setdefault(id(namespace), (namespace, set()))[1]
+
+    def loose_globals(self) -> list[tuple[dict[str, Any], set[str]]]:
+        """Those of no module that was found, as a script leaves, with the names used there."""
+        of_modules = {id(names_in(module)) for module in self.modules}
+        return [found for key, found in self._used.items() if key not in of_modules]
 
     def _read(self, names: Iterable[str], namespace: dict[str, Any]) -> None:
         if namespace is self._shell.user_global_ns:
@@ -331,7 +361,8 @@ class Reach:
             prefix = f"{namespace.get('__name__')}."
             known = self._used_in(namespace)
             module = sys.modules.get(prefix[:-1])
-            if module is not None and names_in(module) is namespace:
+            # While Spyder runs a script, its globals pass for `__main__`.
+            if module is not None and prefix != "__main__." and names_in(module) is namespace:
                 self.modules[module] = known
         for name in sorted(name for name in names if name in namespace and name not in known):
             known.add(name)

@@ -59,3 +59,12 @@ def test_cells_scripts_and_the_debugger(spyder, home):
         spyder.ask("shell().pdb_execute('!continue')")
         spyder.wait("at_prompt() and not shell().is_debugging()")
         assert read("get", "answer") == 15
+
+    (home / "stepped.py").write_text("rows = [1]\nbreakpoint()\nrows.append(2)\n")
+    spyder.start_cell(f"%debugfile {home / 'stepped.py'}")
+    spyder.wait("shell().is_waiting_pdb_input()")
+    spyder.ask("shell().pdb_execute('!continue')")
+    until(lambda: agent.run("vars"), "rows")
+    for route in ("auto", "copies"):
+        tried = agent.run("try", "rows.append(5); rows", JK_TRY_ISOLATION=route)
+        assert "[1, 5]" in tried and "__main__" not in tried

@@ -27,6 +27,7 @@ _ZOO = [
 _FIELDS = [
     *["astropy", "diskcache", "emcee", "geopandas", "h5py", "igraph", "lightgbm", "mne"],
     *["openpyxl", "optuna", "rdkit", "scikit-learn", "tables", "tifffile"],
+    *["netCDF4", "xarray"],
 ]
 _IPYKERNEL7 = ["ipykernel>=7,<8"]
 _SPYDER_KERNELS = ["spyder-kernels>=3.1,<4", "ipykernel<7", "ipython<9.18"]

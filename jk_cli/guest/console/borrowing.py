@@ -13,7 +13,7 @@ from typing import Any, Callable, Mapping
 
 TOP_LEVEL = "<module>"
 # A function that has the frame's globals for its own, and so takes them to a trial's copies.
-GLOBALS = "the frame's globals"
+GLOBALS = "globals (of the frame)"
 _SEE_ALL = {"locals", "vars", "dir", "eval", "exec", "globals"}
 
 

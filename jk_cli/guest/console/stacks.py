@@ -74,11 +74,12 @@ def running_steps(frames: list[FrameType]) -> list[Step]:
 
 
 def describe_place(shell: Any, place: Place) -> Facts:
+    number, text = place.source()
     return {
         "file": label(shell, place.code.co_filename),
-        "line": place.line,
+        "line": number,
         "function": place.function,
-        "code": shorten(mask_text(place.source()[:1000]), 200),
+        "code": shorten(mask_text(text[:1000]), 200),
     }
 
 

@@ -106,8 +106,8 @@ def _own_function_source(code: types.CodeType) -> str | None:
     """`inspect` would read the file as it is now."""
     if not is_users(code.co_filename) or code.co_name == "<lambda>":
         return None
-    text = sources.text_of(code)
-    lines = [f"{line}\n" for line in (text or "").split("\n")[code.co_firstlineno - 1 :]]
+    text, first = sources.text_of(code), sources.line_of(code, code.co_firstlineno)[0]
+    lines = [f"{line}\n" for line in (text or "").split("\n")[first - 1 :]]
     return sources.CHANGED if text is None else "".join(inspect.getblock(lines)) or None
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from ..console import history
 from ..console.scopes import Scope
 from ..protocol import Facts, Where
+from ..reach import other_globals, title_of
 from ..run.recorder import Recorder
 from ..session import Session, working_folder
 from . import errors, trust
@@ -60,6 +61,9 @@ def memory(session: Session, run: Recorder, where: Where | None) -> None:
     results = [namespace.get(name) for name in ("Out", "_", "__", "___")]
     last = [vars(sys).get(name) for name in ("last_value", "last_traceback")]
     others = {} if where else {"Out": results, "the last traceback": last}
+    for names in () if where else other_globals(session.shell):
+        held = [value for name, value in list(names.items()) if name[:2] != "__"]
+        others.setdefault(f"the globals of {title_of(names)}", []).extend(held)
     entries: list[Facts] = []
     for name, facts in weigh_all(visible, others).items():
         about = summarise({name: visible[name]}, 40)[0] if name in visible else {"name": name}

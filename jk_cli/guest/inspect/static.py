@@ -7,10 +7,16 @@ from __future__ import annotations
 
 import ctypes
 from contextlib import suppress
-from types import MemberDescriptorType
+from types import (
+    BuiltinFunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    WrapperDescriptorType,
+)
 from typing import Any, Callable, Mapping
 
 ABSENT: Any = object()
+_HEAP_TYPE = 1 << 9
 
 mro: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 name_of: Callable[[type], str] = vars(type)["__name__"].__get__
@@ -39,6 +45,16 @@ def package_of(cls: type) -> str:
 def is_a(value: object, bases: type | tuple[type, ...]) -> bool:
     """`isinstance`, for bases that are not abstract."""
     return issubclass(type(value), bases)
+
+
+def is_written_in_c(cls: type) -> bool:
+    if not vars(type)["__flags__"].__get__(cls) & _HEAP_TYPE:
+        return True
+    return any(
+        (is_a(m, (WrapperDescriptorType, MethodDescriptorType)) and m.__objclass__ is cls)
+        or (name == "__new__" and type(m) is BuiltinFunctionType and m.__self__ is cls)
+        for name, m in list(namespace_of(cls).items())
+    )
 
 
 def class_attribute(cls: type, name: str) -> Any:

@@ -27,6 +27,15 @@ def autoreload(shell: Any) -> None:
         _autoreloader(shell).check()
 
 
+def source_to_patch(shell: Any, name: str) -> str | None:
+    """IPython 9 compares an edited module with this, and patches it if it can."""
+    reloader = _autoreloader(shell)
+    patcher: Any = (
+        None if vars(reloader).get("autoload_obj") else getattr(reloader, "deduper_reloader", None)
+    )
+    return patcher.source_by_modname.get(name) if patcher and patcher.enabled else None
+
+
 def is_own_file(filename: object) -> bool:
     """Whether Python source of this name is the user's: a cell, a script or a module."""
     return type(filename) is str and _is_own_path(filename)
@@ -53,7 +62,7 @@ def own_modules(shell: Any) -> dict[str, ModuleType]:
     return {
         name: module
         for name, module in sys.modules.copy().items()
-        if is_own_module(module) and module is not shell.user_module
+        if is_own_module(module) and module is not shell.user_module and name != "__main__"
     }
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import os
 import re
 import sys
+import textwrap
 import tokenize
 import warnings
 from collections import deque
@@ -96,6 +98,30 @@ def _functions_in(text: str) -> set[tuple[CodeType, object]]:
     return set(map(_fingerprint, found))
 
 
+@lru_cache(maxsize=32)
+def _lines_if_patched(code: CodeType, text: str) -> dict[int, int] | None:
+    """IPython 9's autoreload compiles an edited function alone, so its lines have other numbers."""
+    with suppress(SyntaxError, ValueError, RecursionError, AttributeError):
+        names = getattr(code, "co_qualname", code.co_name).split(".")
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) and node.name in names:
+                alone = ast.unparse(node)
+                for form in (
+                    alone,
+                    "class __autoreload_class__:\n" + textwrap.indent(alone, "    "),
+                ):
+                    if _fingerprint(code) in _functions_in(form):
+                        copy = ast.parse(form).body[0]
+                        copy = copy.body[0] if isinstance(copy, ast.ClassDef) else copy
+                        pairs: Any = list(zip(ast.walk(copy), ast.walk(node)))[::-1]
+                        return {a.lineno: b.lineno for a, b in pairs if hasattr(a, "lineno")}
+    return None
+
+
+def _has(text: str, code: CodeType) -> bool:
+    return _fingerprint(code) in _functions_in(text) or bool(_lines_if_patched(code, text))
+
+
 def script_of(code: CodeType) -> str | None:
     """For the top level of a file that is running, or has just failed."""
     ran = (text for name, text in reversed(list(_versions)) if name == code.co_filename)
@@ -115,9 +141,15 @@ def text_of(code: CodeType, script: str | None = None) -> str | None:
     if code.co_name == "<module>":
         return script_of(code) if script is None else script
     candidates = filter(None, [*texts, on_disk(filename)])
-    return next((text for text in candidates if _fingerprint(code) in _functions_in(text)), None)
+    return next((text for text in candidates if _has(text, code)), None)
 
 
-def line_of(code: CodeType, number: int, script: str | None = None) -> str:
+def line_of(code: CodeType, number: int, script: str | None = None) -> tuple[int, str]:
+    """Its number in the file, and its text."""
     text = text_of(code, script)
-    return CHANGED if text is None else "".join(text.split("\n")[number - 1 : number])
+    if text is None:
+        return number, CHANGED
+    is_a_modules = code.co_name != "<module>" and os.path.isfile(code.co_filename)
+    if is_a_modules and _fingerprint(code) not in _functions_in(text):
+        number = (_lines_if_patched(code, text) or {}).get(number, number)
+    return number, "".join(text.split("\n")[number - 1 : number])

@@ -73,14 +73,16 @@ class Place(NamedTuple):
         # IPython 7 names each statement of a cell.
         return "<module>" if self.code.co_name.startswith("<cell line") else self.code.co_name
 
-    def source(self) -> str:
+    def source(self) -> tuple[int, str]:
+        """The line's number in the file, and its text."""
         if is_users(self.code.co_filename):
-            return sources.line_of(self.code, self.line, self.script).strip()
-        return linecache.getline(self.code.co_filename, self.line).strip()
+            number, text = sources.line_of(self.code, self.line, self.script)
+            return number, text.strip()
+        return self.line, linecache.getline(self.code.co_filename, self.line).strip()
 
     def summary(self, shell: Any) -> traceback.FrameSummary:
-        filename = label(shell, self.code.co_filename)
-        return traceback.FrameSummary(filename, self.line, self.function, line=self.source())
+        filename, (number, text) = label(shell, self.code.co_filename), self.source()
+        return traceback.FrameSummary(filename, number, self.function, line=text)
 
 
 def place_at(code: CodeType, line: int | None) -> Place:
@@ -108,7 +110,7 @@ def format_error(shell: Any, error: BaseException) -> list[str]:
         frames = [frame for frame in part.stack if not is_machinery(frame.filename)]
         for index, (frame, place) in enumerate(zip(frames, places)):
             frame.filename = label(shell, frame.filename)
-            if is_users(place.code.co_filename) and frame.line != place.source():
+            if is_users(place.code.co_filename) and (frame.lineno, frame.line) != place.source():
                 frames[index] = place.summary(shell)
         part.stack[:] = [] if is_the_parsers(cause, places) else frames
         if getattr(part, "filename", None):

@@ -9,6 +9,7 @@ import gc
 import io
 import types
 import weakref
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..inspect.kinds import DATA, LEAVES, SCALARS, base_named, dotted, kind_of
@@ -17,6 +18,7 @@ from ..inspect.static import (
     attributes,
     class_attribute,
     is_a,
+    is_written_in_c,
     module_of,
     mro,
     namespace_of,
@@ -26,7 +28,7 @@ from ..inspect.static import (
 from ..reach import is_own_class
 from .facets import Attributes, Facet, built_in_facet
 from .figures import Callbacks, figure_facets
-from .libraries import POLARS, RECORD, library_facets
+from .libraries import POLARS, RECORD, Parts, library_facets
 
 
 class Role(enum.Enum):
@@ -42,6 +44,8 @@ class Role(enum.Enum):
     LOAN = enum.auto()
     # A lock or a logger. It is left alone, and keeping it alive does no harm.
     SERVICE = enum.auto()
+    # A file that its library opens again when it is needed. So it can be held, once it is closed.
+    REOPENS = enum.auto()
     # Left alone too, but outside a library's object it is the user's data.
     REGISTRY = enum.auto()
 
@@ -103,30 +107,17 @@ _CACHES = {
 }
 # The base of all files, without the abstract class's own check.
 _FILE: type = io.IOBase.__mro__[1]
-_HEAP_TYPE = 1 << 9
 _CLEANS_UP = ("SETUP_FINALLY", "SETUP_WITH", "PUSH_EXC_INFO")
 _SEARCHED_OBJECTS = 200
-_C_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 
 
 def is_lock(value: Any) -> bool:
     return dotted(type(value)) in _LOCKS
 
 
-def _written_in_c(cls: type) -> bool:
-    if not vars(type)["__flags__"].__get__(cls) & _HEAP_TYPE:
-        return True
-    members = list(namespace_of(cls).items())
-    return any(
-        (is_a(m, _C_METHODS) and m.__objclass__ is cls)
-        or (name == "__new__" and type(m) is types.BuiltinFunctionType and m.__self__ is cls)
-        for name, m in members
-    )
-
-
 def has_state_in_c(cls: type) -> bool:
     size = vars(type)["__basicsize__"].__get__
-    return any(_written_in_c(base) and size(base) > size(object) for base in mro(cls))
+    return any(is_written_in_c(base) and size(base) > size(object) for base in mro(cls))
 
 
 def _public_fields(cls: type) -> dict[str, Any] | None:
@@ -172,6 +163,12 @@ def _closes(cls: type) -> bool:
     return any(method is not ABSENT for method in methods) and not is_own_class(cls)
 
 
+def is_a_closed_file(obj: Any) -> bool:
+    with suppress(ValueError):  # It has been detached.
+        return package_of(type(obj)) == "_io" and is_a(obj, _FILE) and obj.closed
+    return False
+
+
 def holds_nothing(obj: Any) -> bool:
     return all(x is None or is_a(x, (bool, weakref.ref)) for x in attributes(obj).values())
 
@@ -208,6 +205,10 @@ def treatment_of(cls: type) -> Treatment:
         return Treatment(Role.SERVICE)
     if base_named(cls, _REGISTRIES):
         return Treatment(Role.REGISTRY)
+    if base_named(cls, ["xarray.AbstractDataStore"]):
+        return Treatment(Role.REOPENS)
+    if base_named(cls, ["xarray.BackendArray"]):
+        return Treatment(Role.SAVED, (Parts(lambda array: [attributes(array).get("datastore")]),))
     if base_named(cls, _POINTERS):
         return Treatment(Role.OPAQUE)
     if base_named(cls, ["numpy.void"]):

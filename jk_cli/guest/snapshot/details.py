@@ -62,7 +62,10 @@ class Details:
             suspects = compress(count(), flags)
             places = (n for n in suspects if self._differs(old[n], new[n]))
             return _listed("item", places) if len(old) == len(new) else None
-        return _listed("attribute", self._attributes(node))
+        names = list(self._attributes(node))
+        listed = _listed("attribute", filter(None, names))
+        is_partial = listed and "" in names and not listed.endswith(" and more")
+        return f"{listed} and private ones" if is_partial else listed
 
     def _keys(self, node: Node, now: Any) -> Iterator[Any]:
         def by_key(state: list[Any]) -> dict[Any, tuple[Any, Any]]:
@@ -87,11 +90,9 @@ class Details:
                     was, is_now = old.get(name, ABSENT), now.get(name, ABSENT)
                     is_set = name in set_anew and not is_same(was, is_now)
                     if is_a(name, str) and (is_set or id(was) in self._touched):
-                        public = name.lstrip("_")
-                        if name == public or is_a(
-                            class_attribute(type(node.obj), public), property
-                        ):
-                            yield public
+                        public, cls = name.lstrip("_"), type(node.obj)
+                        is_public = name == public or is_a(class_attribute(cls, public), property)
+                        yield public if is_public else ""
 
     def _as_it_was(self, values: Any) -> Any:
         """An array's earlier items: in a NumPy array, in itself, or None if they are unknown."""

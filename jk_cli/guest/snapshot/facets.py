@@ -9,6 +9,7 @@ from __future__ import annotations
 import array
 import os
 import random
+import sys
 from bisect import bisect
 from collections import OrderedDict, deque
 from contextlib import suppress
@@ -19,6 +20,7 @@ from typing import Any, Iterable, Iterator, Mapping
 
 from ..inspect.kinds import SCALARS
 from ..inspect.static import ABSENT, instance_dict, is_a, namespace_of
+from ..run.own_modules import is_own_module
 from .budget import Budget, OverBudget
 from .caches import ANY_NAME, EDITS, can_be_edited, is_named_like_a_cache, was_filled_by_a_read
 
@@ -269,7 +271,30 @@ class WorkingFolder(Facet):
             os.chdir(folder)
 
 
-WORKING_FOLDER = WorkingFolder()
+class LoadedModules(Facet):
+    """The user's own, which Spyder drops and imports anew each time that it runs a file."""
+
+    def read(self, obj: Any) -> Any:
+        return {name: x for name, x in sys.modules.copy().items() if is_own_module(x)}
+
+    def children(self, state: Any) -> Iterable[Any]:
+        return ()
+
+    def differs(self, obj: Any, state: Any) -> bool:
+        return any(sys.modules.get(name) is not module for name, module in state.items())
+
+    def write(self, obj: Any, state: Any) -> None:
+        sys.modules.update(state)
+
+
+WORKING_FOLDER, LOADED_MODULES = WorkingFolder(), LoadedModules()
+
+
+class Globals:
+    """Stands in for the module of a script that has ended, or of one that was dropped."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.__dict__ = namespace
 
 
 class Named(Facet):
@@ -391,6 +416,7 @@ _BUILT_IN: list[tuple[Any, Facet]] = [
     (set, Members(set)),
     (CellType, Cell()),
     (WorkingFolder, WORKING_FOLDER),
+    (LoadedModules, LOADED_MODULES),
     (random.Random, RandomState()),
 ]
 

@@ -13,14 +13,14 @@ from ..inspect.kinds import base_named, kind_of, memory_owner
 from ..inspect.static import ABSENT, instance_dict
 from ..inspect.summaries import variables_of
 from ..protocol import Facts, Outcome
-from ..reach import CachedFunction, Reach, is_own_function
+from ..reach import CachedFunction, Reach, is_own_function, title_of
 from ..run.own_modules import is_own_module, names_in
 from .arrays import plain
 from .budget import Budget
 from .caches import stored_by
 from .classify import Role
 from .details import Details
-from .facets import WORKING_FOLDER, is_same
+from .facets import LOADED_MODULES, WORKING_FOLDER, Globals, is_same
 from .figures import is_part_of_a_figure
 from .libraries import learning_from, resized_by
 from .marks import facts_about, identify, is_identified_by
@@ -88,6 +88,7 @@ class Receipt:
         # The changed objects, and those that hold them.
         self.touched: set[int] = set()
         self.only_looks = False
+        self.words = set(re.findall(r"\w+", code))
         self.figures = set(map(id, open_figures().values()))
         self.changed_in_place: list[str] = []
         self.rebound: list[str] = []
@@ -167,12 +168,20 @@ class Receipt:
         for module in reach.modules:
             if is_own_module(module) and not any(value is module for value in reached.values()):
                 reached.setdefault(str(names_in(module).get("__name__")), module)
+        for number, (loose, used) in enumerate(reach.loose_globals()):
+            # After F5 the console has the same objects, and the user knows them by its names.
+            shared = {name for name in used if variables.get(name, ABSENT) is loose.get(name)}
+            reached.update((name, variables[name]) for name in shared)
+            stand_in = reached[f"{title_of(loose)} (globals {number})"] = Globals(loose)
+            self.modules[id(stand_in)] = used - shared
         for label, (module_name, name) in _SHARED_GENERATORS.items() if reach.words else ():
             generator = (instance_dict(sys.modules.get(module_name)) or {}).get(name)
             if generator is not None:
                 reached[f"{label} (shared)"] = generator
         if "chdir" in reach.words or reach.magics or reach.everything:
             reached["cwd (shared)"] = WORKING_FOLDER
+        if reach.magics & {"runfile", "debugfile"} or "runfile" in reach.words:
+            reached["sys.modules (shared)"] = LOADED_MODULES
         return {**reached, **reach.borrowed}
 
     def _add_what_learns(
@@ -189,7 +198,7 @@ class Receipt:
 
     def _note_unchecked(self, knows_all_names: bool) -> None:
         unsaved = self.before.unsaved
-        hidden = {key for key, role in unsaved.items() if role is not Role.SERVICE}
+        hidden = {key for key, role in unsaved.items() if role not in (Role.SERVICE, Role.REOPENS)}
         registries = {key for key in hidden if unsaved[key] is Role.REGISTRY}
         if registries:
             hidden -= registries - self.before.in_plain_sight(map(id, self.roots.values()))
@@ -197,6 +206,7 @@ class Receipt:
             hidden |= self.before.has_own_code
         hiding = self.before.above(hidden) | unsaved.keys()
         self.unchecked.update(name for name, value in self.roots.items() if id(value) in hiding)
+        self.unchecked = {re.sub(r" \(globals \d+\)$", "", name) for name in self.unchecked}
 
     def close(self) -> Outcome:
         """The outcome's `changes` and `unchecked`."""
@@ -256,10 +266,10 @@ class Receipt:
             )
         in_variables = bool(changes)
         for name in (name for name in self.changed_in_place if name not in identities):
-            root, short_name = self.roots[name], name.partition(" ")[0]
-            is_random = name.endswith("(shared)") and root is not WORKING_FOLDER
+            root, short_name = self.roots[name], name.partition(" (")[0]
+            is_minor = name.endswith("(shared)") and root is not WORKING_FOLDER
             # That a library drew random numbers is worth a word only if nothing else happened.
-            if (is_random and in_variables) or variables.get(short_name) is root:
+            if (is_minor and in_variables) or variables.get(short_name) is root:
                 continue
             after = facts_about(name, root)
             before = self._facts.get(name, after)
@@ -270,7 +280,7 @@ class Receipt:
                     "change": "resized" if is_resized else "modified",
                     "before": before,
                     "after": after,
-                    "detail": "state" if is_random else _detail(details, root),
+                    "detail": "state" if is_minor else _detail(details, root),
                 }
             )
         return changes

@@ -26,6 +26,7 @@ from .classify import (
     Treatment,
     hides_a_resource,
     holds_nothing,
+    is_a_closed_file,
     is_lock,
     is_of_unknown_size,
     treatment_of,
@@ -36,6 +37,7 @@ from .facets import (
     ClassAttributes,
     Facet,
     Field,
+    Globals,
     ModuleVariables,
     RandomState,
     Rows,
@@ -180,8 +182,8 @@ class Snapshot:
             if cls is not types.FunctionType:
                 return Treatment(Role.SAVED, (_CLASS,))
             return Treatment(Role.SAVED, (_FUNCTION, *self._if_written(cls, "__code__")))
-        if is_a(obj, types.ModuleType):
-            if id(obj) not in self._modules or not is_own_module(obj):
+        if cls is Globals or is_a(obj, types.ModuleType):
+            if id(obj) not in self._modules or not (cls is Globals or is_own_module(obj)):
                 return Treatment(Role.FIXED)
             return Treatment(Role.SAVED, (ModuleVariables(self._modules[id(obj)]),))
         if id(cls) in _VIEW_IDS:
@@ -202,6 +204,8 @@ class Snapshot:
 
     def _role(self, obj: Any, treatment: Treatment) -> Role:
         """What its type says, unless what it holds says otherwise."""
+        if treatment.role is Role.RESOURCE and is_a_closed_file(obj):
+            return Role.FIXED
         if treatment.closes and not holds_nothing(obj):
             return Role.RESOURCE
         if treatment.role is Role.OPAQUE and hides_a_resource(obj):
@@ -210,7 +214,8 @@ class Snapshot:
             for held in (x for x in attributes(obj).values() if id(type(x)) not in SCALARS):
                 its = self._treatments.get(id(type(held))) or self._treatment(held)
                 is_open = its.closes and not holds_nothing(held)
-                if its.role is Role.RESOURCE or is_open or is_lock(held):
+                is_open |= its.role is Role.RESOURCE and not is_a_closed_file(held)
+                if is_open or is_lock(held):
                     return Role.RESOURCE
         return Role.LOAN if is_a_loan(obj) else treatment.role
 
@@ -366,8 +371,8 @@ class Snapshot:
             pending += new
         return found
 
-    def resources_behind(self, keys: Iterable[int]) -> set[int]:
-        resources = {key for key, role in self.unsaved.items() if role in _HOLDING}
+    def resources_behind(self, keys: Iterable[int], roles: tuple[Role, ...] = _HOLDING) -> set[int]:
+        resources = {key for key, role in self.unsaved.items() if role in roles}
         return resources and resources & self.behind(keys)
 
     def changed(self, among: Iterable[int] | None = None) -> set[int]:

@@ -12,7 +12,7 @@ from ..inspect.figures import open_figures
 from ..inspect.static import ABSENT
 from ..inspect.summaries import variables_of
 from ..protocol import Facts
-from ..reach import Reach
+from ..reach import Reach, other_globals
 from .borrowers import borrowers_of
 from .budget import Budget
 from .caches import ANY_NAME
@@ -80,10 +80,13 @@ class Step:
         self._identities = {name: identify(value) for name, value in variables.items()}
         self.later_words: set[str] | None = None
         self.followers: set[str] = set()
+        # Of its own code and all that has run since, whoever ran it.
+        self.all_words: set[str] = set(receipt.words)
         self._take_after(receipt)
         kept = before.behind(map(id, self._roots.values()))
         dropped = before.behind(id(value) for value in self._old.values() if value is not ABSENT)
         self._weigh(receipt, kept | dropped)
+        self._close_dropped_files(before, kept | dropped)
         before.keep_only(kept)
         for key, node in before.nodes.items():
             if key not in receipt.changed:
@@ -99,6 +102,10 @@ class Step:
         """Find the memory that would be free by now, were it not for us."""
         before, after = receipt.before, self._after
         bound = {*map(id, [*self._namespace.values(), *self._roots.values()])}
+        if before.weight(ours) > NOTABLE_BYTES:  # What F5 has made, its script holds too.
+            bound.update(
+                id(x) for names in other_globals(self._shell) for x in list(names.values())
+            )
         untouched = before.behind(bound & ours - receipt.touched)
         # Without a second snapshot of a variable, it is taken to hold what it held.
         unknown = (id(self._roots[name]) for name in self._unwatched & self._roots.keys())
@@ -109,6 +116,15 @@ class Step:
         holders = before.above(gone) if not after.of_unknown_size else set()
         values = {**self._roots, **self._old}
         self.of_unknown_size = {name for name, value in values.items() if id(value) in holders}
+
+    def _close_dropped_files(self, before: Snapshot, ours: set[int]) -> None:
+        """As they would have by now, were it not for us."""
+        dropped = before.resources_behind(ours, (Role.REOPENS,)) - self._after.unsaved.keys()
+        if dropped:
+            session = Reach(self._shell, "globals(), Out", 5 * CHECK_SECONDS)
+            for file, key in before.held_objects() if session.is_complete else ():
+                if key in dropped and not session.has_found(key):
+                    file.close()
 
     def _note_objects(self) -> None:
         values = [*self._old.values(), *self._new.values()]

@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, Any, Iterable
 from ..inspect.kinds import dotted
 from ..run.runs import Run
 from .budget import Budget
+from .classify import Role
 from .libraries import resized_by
 from .marks import facts_about
 from .purity import words_of_a_look, written_attributes
 from .receipts import Receipt
 from .snapshot import Snapshot, without_collections
+from .stale_caches import stale_caches
 from .step import CHECK_SECONDS, NOTABLE_BYTES, Borrowed, Step
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ class CannotUndo(Exception):
 
 
 def _names(names: Any) -> str:
-    return ", ".join(f"`{name.partition(' ')[0]}`" for name in sorted(names))
+    return ", ".join(f"`{name.partition(' (')[0]}`" for name in sorted(names))
 
 
 class History:
@@ -73,6 +75,8 @@ class History:
                     f"This run cannot be undone: jk has no copy of {_names(step.lost)}, which is "
                     "over its budget of time or memory, maps a file, or cannot be restored."
                 )
+            if gone := step.left & (receipt.with_resources - step.names) & set(receipt.rebound):
+                run.warn(f"Undo cannot bring back {_names(gone)}, since jk keeps nothing open.")
             if step.held > NOTABLE_BYTES:
                 held = sum(step.size for step in self.steps) / 1e6
                 run.warn(
@@ -119,7 +123,7 @@ class History:
 
         def is_a_burden(step: Step, session: Snapshot, kept: set[int]) -> bool:
             keys = now.behind(map(id, suspects[step.id])) - kept
-            if now.resources_behind(keys) - kept:
+            if now.resources_behind(keys, (Role.RESOURCE, Role.LOAN, Role.REOPENS)) - kept:
                 return True
             if heavy == math.inf:
                 return False
@@ -150,12 +154,14 @@ class History:
                 step.expire()
         words = words_of_a_look(code, namespace)
         self._looked_at = []
-        self._words = set(re.findall(r"\w+", code)) if words is None else set()
+        all_words = set(re.findall(r"\w+", code))
+        self._words = all_words.copy() if words is None else set()
         seen: set[str] = set()
         named = [namespace[word] for word in namespace.keys() & (words or ())]
         named = [x for x in named if dotted(type(x)) not in _UNTOUCHED_BY_A_LOOK]
         for step in reversed(self.steps):
             step.note_written(written)
+            step.all_words |= all_words
             is_named = any(map(step.holds, named))
             is_drawn = not _DRAWS_THE_CURRENT_FIGURE.isdisjoint(words or ())
             # An earlier run meets these variables only once the later one has been undone.
@@ -181,6 +187,7 @@ class History:
                 step.note_written(written)
         for step in self.steps:
             step.later_words = (step.later_words or set()) | self._words
+            step.all_words |= self._words
             now = map(sys.getrefcount, step.objects)
             has_fewer = list(map(gt, self._references.pop(step.id, ()), now))
             dropped.update(map(id, compress(step.objects, has_fewer)))
@@ -272,6 +279,9 @@ def undo(
         kind = {"created": "deleted", "deleted": "created"}.get(change["change"], change["change"])
         changes.append({**change, "change": kind, "before": before.get(name), "after": after})
     unchecked = sorted({name for step in steps for name in step.unchecked} - left)
+    undone = {name: x for step in steps for name, x in step.current_values().items()}
+    if stale := stale_caches(session.shell, set().union(*(s.all_words for s in steps)), undone):
+        run.warn(f"{_names(stale)} may still keep results that were computed from the undone data.")
     if unchecked:
         run.warn(f"jk cannot see all of {_names(unchecked)}. What it cannot see is not taken back.")
     run.outcome.update(

@@ -20,7 +20,7 @@ from typing import IO, Any, Callable, Iterator
 from ..inspect.figures import open_figures
 from ..inspect.static import namespace_of
 from ..reach import Reach, is_own_class, is_own_function
-from ..run.own_modules import edited_modules, is_own_module, names_in, own_modules
+from ..run.own_modules import edited_modules, is_own_module, names_in, own_modules, source_to_patch
 from ..run.processes import kill_tree, spawn
 from ..run.runs import Run
 from ..run.tracebacks import cell_numbers
@@ -274,7 +274,7 @@ def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool, reloads: boo
         reached=reach.names - SHELLS_OWN,
         hidden=[n for n, v in shell.user_ns_hidden.items() if shell.user_ns.get(n) is v],
         own_modules={name: _outline(module) for name, module in own_modules(shell).items()},
-        edited_modules=list(edited_modules(shell)) if reloads else [],
+        edited_modules={n: source_to_patch(shell, n) for n in edited_modules(shell) if reloads},
         settings=_settings(shell, reach.words),
         future_flags=shell.compile.flags,
         precision=shell.display_formatter.formatters["text/plain"].float_precision,

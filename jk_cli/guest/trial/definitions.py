@@ -77,7 +77,7 @@ class Definitions:
     def _home(self, names: dict[str, Any]) -> Call:
         if id(names) not in self._homes:
             name = str(names.get("__name__"))
-            if names_in(sys.modules.get(name)) is names:
+            if name != "__main__" and names_in(sys.modules.get(name)) is names:
                 self._homes[id(names)] = names, Call(importlib.import_module, name)
             else:  # Left by `%run`, by `exec`, or by a module that has been unloaded.
                 self._homes[id(names)] = names, Call(_new_module, name, names.get("__file__"))

@@ -59,7 +59,7 @@ class Job(NamedTuple):
     reached: set[str]
     hidden: list[str]
     own_modules: dict[str, tuple[list[str], dict[str, Any]]]
-    edited_modules: list[str]
+    edited_modules: dict[str, str | None]
     settings: dict[str, bytes | str]
     future_flags: int
     precision: str
@@ -150,8 +150,13 @@ def main() -> NoReturn:
     cut = job.links.keys() - fidelity.links(shell, reach).keys() if job.links else set()
 
     def reload_edited_modules() -> None:
-        for name in job.edited_modules:
-            importlib.import_module("IPython.extensions.autoreload").superreload(sys.modules[name])
+        for name, source in job.edited_modules.items():
+            autoreload = importlib.import_module("IPython.extensions.autoreload")
+            patcher = source and autoreload.DeduperReloader()
+            if patcher:
+                patcher.source_by_modname[name] = source
+            if not (patcher and patcher.maybe_reload_module(sys.modules[name])):
+                autoreload.superreload(sys.modules[name])
 
     def remarks(run: Recorder) -> Iterator[str]:
         link.tell("imported", list(sys.modules))
@@ -253,7 +258,7 @@ def _furnish(shell: Any, job: Job) -> None:
         return {m for m in job.magics if not (shell.find_magic(m) or shell.find_magic(m, "cell"))}
 
     if missing_magics() and job.has_spyders_magics:
-        spyder.add_magics(shell)
+        spyder.add_magics(shell, job.own_modules)
     for magic in missing_magics():
         _refuse(f"cannot copy the magic `%{magic}`")
 

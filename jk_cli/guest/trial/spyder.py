@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Container
 
 from . import link
 
@@ -43,9 +43,12 @@ def ask_through_the_kernel() -> None:
         vars(sys.modules[RUNNER])["frontend_request"] = _Window
 
 
-def add_magics(shell: Any) -> None:
+def add_magics(shell: Any, own_modules: Container[str]) -> None:
     """In a new interpreter, with what they expect of Spyder's own shell."""
     shell.special = shell.pdb_session = None
     shell.add_namespace_manager = shell.remove_namespace_manager = lambda manager: None
     shell.get_spyder_theme = lambda: "dark"
     shell.register_magics(importlib.import_module(RUNNER).SpyderCodeRunner)
+    # Its reloader spares the modules that were there before it.
+    reloader = shell.magics_manager.registry["SpyderCodeRunner"].umr
+    reloader.previous_modules = [name for name in sys.modules if name not in own_modules]
