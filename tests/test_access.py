@@ -184,7 +184,9 @@ def test_ask_holds_each_change_for_the_user(local_session):
     assert (finish(agent).returncode, local_session.value("x")) == (0, 42)
 
     agent = local_session.start_jk("undo", "--json")
-    window.decide(window.hear("jk_request"), "refused", "I need it")
+    request = window.hear("jk_request")
+    assert request["code"] == "jk undo\n# It would put back `x`."
+    window.decide(request, "refused", "I need it")
     assert "Their reason: I need it" in finish(agent).json["error"]
 
     late = jk("eval", "--json", "--timeout", "3", "globals().update(x=0)").json

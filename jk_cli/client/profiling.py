@@ -6,19 +6,9 @@ from jk_cli.client import control, dispatch, handshake
 from jk_cli.client.call import Call
 from jk_cli.client.deadline import Deadline
 from jk_cli.client.pool import Pool
-from jk_cli.transport.base import Transport
 
 # Beyond the sampling, for the calls that hold the GIL at its start and at its end.
 SPARE_SECONDS = 3
-
-
-def _cpu_percent(transport: Transport) -> float | None:
-    import psutil
-
-    from jk_cli.transport import process_table
-
-    pid = transport.pid if transport.confirm_key() else None
-    return process_table.ask(lambda: psutil.Process(pid).cpu_percent(0.3)) if pid else None
 
 
 def profile(pool: Pool, call: Call, seconds: float) -> None:
@@ -35,11 +25,14 @@ def profile(pool: Pool, call: Call, seconds: float) -> None:
         dispatch.perform(pool, call, {"seconds": seconds})
         if call.run.outcome or call.death or call.cancelled:
             return
+    from jk_cli.transport.diagnosis import BUSY_PERCENT, cpu_percent
+
     with pool.borrow(1) as conversation:
-        cpu = _cpu_percent(conversation.transport)
+        pid = conversation.transport.pid if conversation.transport.confirm_key() else None
+        cpu = cpu_percent(pid) if pid else None
         cause = conversation.explain_silence()
         if cpu is not None and conversation.transport.shows_life():
-            doing = "computes" if cpu > 10 else "waits"
+            doing = "computes" if cpu > BUSY_PERCENT else "waits"
             cause = (
                 f"One C call holds the GIL, and {doing}: the process uses {cpu:.0f}% of a core. "
                 "No line can be seen until it returns."

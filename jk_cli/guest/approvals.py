@@ -45,12 +45,12 @@ class Approvals:
         self._publish = publish
         self._held: dict[str, _Held] = {}
 
-    def ask(self, request: AskUser) -> Verdict:
+    def ask(self, request: AskUser, note: str) -> Verdict:
         now = time.monotonic()
         if request["id"] not in self._held:
             self._held = {key: old for key, old in self._held.items() if old.deadline + 60 > now}
             self._held[request["id"]] = _Held(request)
-            code = shown_as(request["op"], request["args"])
+            code = shown_as(request["op"], request["args"]) + note
             self._publish("jk_request", {"id": request["id"], "op": request["op"], "code": code})
         held = self._held[request["id"]]
         held.heard = now

@@ -35,7 +35,8 @@ def serve(session: Session, request: Request) -> Reply | None:
     """The requests that come from the window, or wait for it. None for any other."""
     access = session.access
     if request["action"] == "ask":
-        return access.approvals.ask(request)
+        note = session.history.outlook(request["args"]) if request["op"] == "undo" else ""
+        return access.approvals.ask(request, note)
     if request["action"] == "decide":
         return access.approvals.decide(request)
     if request["action"] == "attach":

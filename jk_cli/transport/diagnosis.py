@@ -21,6 +21,8 @@ from jk_cli.transport.connection import REFUSAL_SECONDS, Connection
 _FRONT_END_WORDS = {"jk", "jk.exe", "jk_cli", "--existing"}
 _KERNEL_WORDS = {"ipykernel", "ipykernel_launcher", "spyder_kernels.console"}
 
+BUSY_PERCENT = 10
+
 
 class Owner(NamedTuple):
     process: psutil.Process
@@ -91,10 +93,12 @@ def has_ended(pid: int, host: str) -> bool:
     return is_visible and bool(process_table.ask(is_gone))
 
 
+def cpu_percent(pid: int) -> float | None:
+    return process_table.ask(lambda: psutil.Process(pid).cpu_percent(0.2))
+
+
 def is_computing(pid: int, host: str) -> bool:
-    return host == socket.gethostname() and bool(
-        process_table.ask(lambda: psutil.Process(pid).cpu_percent(0.1) > 10)
-    )
+    return host == socket.gethostname() and (cpu_percent(pid) or 0) > BUSY_PERCENT
 
 
 def _try_to_connect(info: Connection) -> OSError | None:

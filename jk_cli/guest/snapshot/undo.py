@@ -225,15 +225,28 @@ class History:
                 f"{_names(step.names)} could not be restored ({type(error).__name__}: {error})."
             ) from None
 
+    def _steps_back_to(self, run_id: str | None) -> list[Step]:
+        """The latest first."""
+        steps = self.steps[::-1]
+        ids = [step.id for step in steps]
+        if not run_id:
+            return steps[:1]
+        return steps[: ids.index(run_id) + 1] if run_id in ids else []
+
+    def outlook(self, args: dict[str, Any]) -> str:
+        """For the user who is asked to approve an undo."""
+        steps = [] if args["forget"] else self._steps_back_to(args["back_to"])
+        names = {name for step in steps for name in step.names}
+        return f"\n# It would put back {_names(names)}." if names else ""
+
     def undo(self, back_to: str | None, force: bool) -> list[Step]:
         self._tidy()
-        ids = [step.id for step in self.steps]
-        if not ids or (back_to and back_to not in ids):
+        steps = self._steps_back_to(back_to)
+        if not steps:
             raise CannotUndo(
                 f"There is no run {back_to or 'left'} to undo. jk keeps the last {KEPT_RUNS} that "
                 "changed a variable in this kernel, and that are not undone yet. See `jk log`."
             )
-        steps = self.steps[ids.index(back_to or ids[-1]) :][::-1]
         with without_collections(), ExitStack() as rollback:
             for step in steps:
                 self._take_back(step, force, rollback)
