@@ -275,6 +275,7 @@ x.to_xarray() | made.a[0]
 neighbors.KNeighborsRegressor(1, algorithm="brute"); made.fit(x[["a"]], a * 2) | made._fit_X[0, 0]
 sm.OLS(a, np.ones(3)).fit() | made.model.endog[0]
 scipy.spatial.KDTree(a[:, None]) | made.data[0, 0]
+scipy.spatial.cKDTree(a[:, None]) | made.data[0, 0]
 """
 CHANGES, USES, LATER_WORK, LATER_LOOKS, UNSEEN, BORROWERS = (
     [line.split(" | ") for line in cases.strip().splitlines()]

@@ -165,3 +165,12 @@ def test_a_dataset_that_is_held_for_undo_does_not_keep_its_file_open(lab):
     assert lab.agent.execute("ds = ds.isel(n=0)").undoable and lab.value(is_open)
     lab.run("del ds, part")
     assert not lab.value(is_open)
+
+
+def test_a_warning_and_a_setting_made_through_a_call_on_copies(lab, monkeypatch):
+    monkeypatch.setenv("JK_TRY_ISOLATION", "copies")
+    lab.run("import h5py;h5py.get_config().track_order = True")
+    lab.run("np.zeros(1) / 0")
+    tried = lab.agent.try_code("float(np.log(0)), h5py.__name__")
+    assert tried.result_python == (-float("inf"), "h5py") and "RuntimeWarning" in tried.stderr
+    assert "track_order = True" in tried.warnings[0]

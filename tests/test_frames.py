@@ -307,3 +307,12 @@ def test_a_scripts_globals_are_told_from_the_consoles(one_session, home):
     for command in ("get", "try"):
         done = one_session.jk(command, "--error", "limit")
         assert done.stdout == "1\n" and "as the script left it" in done.stderr
+
+
+def test_a_magic_that_would_miss_the_frames_variables_is_refused(one_session):
+    one_session.run(FAILING, status="error")
+    with one_session.connect() as client:
+        assert client.try_code("%time len(table)", error=True).result_python == 2
+        for code in ("%%time\nlen(table)", "%time sum(len(table) for _ in 'a')", "%timeit table"):
+            with pytest.raises(InvalidRequest, match="the frame's `table`"):
+                client.try_code(code, error=True)

@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from jk_cli import InvalidRequest
+
 ROUTES = pytest.mark.parametrize("route", ["auto", "copies"])
 MODULE = """
 import dataclasses, enum
@@ -99,3 +101,37 @@ def test_memory_that_a_script_still_holds_is_found(spyder_kernel):
     assert spyder_kernel.agent.execute("del hog").warnings == []
     largest = spyder_kernel.agent.list_variables(memory=True).result_python["variables"][0]
     assert largest["name"] == "the globals of analysis.py" and largest["bytes"] >= 40e6
+
+
+INDIRECT = """
+import pickle, sys, pandas as pd
+df, limit, notes = pd.DataFrame({"a": [1, None, 3]}), 2, []
+class Fit: pass
+fit = Fit()
+def heavy(table): return len(table.query("a > @limit"))
+def setting(name): return globals().get(name, 0)
+def unforeseen(): return int(pd.eval("".join(["lim", "it"])))
+def step_clean(): df.dropna(inplace=True)
+def run(step): getattr(sys.modules[__name__], "step_" + step)()
+@pd.api.extensions.register_dataframe_accessor("qc")
+class Checks:
+    def __init__(self, table): pass
+    def note(self): notes.append(1)
+pd.Series.largest = lambda series: int(series.max())
+"""
+
+
+@pytest.mark.parametrize("how", ["%runfile indirect.py", "%run -i indirect.py"])
+def test_names_that_a_script_uses_indirectly(spyder_kernel, home, monkeypatch, how):
+    (home / "indirect.py").write_text(INDIRECT)
+    agent = spyder_kernel.agent
+    spyder_kernel.run(how)
+    for code, name in (("run('clean')", "df"), ("df.qc.note()", "notes")):
+        assert names(agent.execute(code)) == [name] and agent.undo().ok
+    monkeypatch.setenv("JK_TRY_ISOLATION", "copies")
+    for code in ("heavy(df)", "setting('limit')", "df.a.largest()", "len(pickle.dumps([fit]))"):
+        tried = agent.try_code(code)
+        assert tried.result_python == spyder_kernel.value(code), (code, tried.traceback)
+    with pytest.raises(InvalidRequest, match="Begin the code with the line `limit`"):
+        agent.try_code("unforeseen()")
+    assert agent.try_code("limit\nunforeseen()").result_python == 2

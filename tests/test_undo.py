@@ -596,3 +596,14 @@ def test_results_that_were_cached_from_undone_data_are_named(one_session, make, 
         client.execute("df['age'] *= 12")
         client.eval_expression(f"{look}, other.mean")
         assert any(w.startswith("`kept` may still keep") for w in client.undo().warnings)
+
+
+def test_an_image_on_the_same_memory_and_captured_output(one_session):
+    one_session.run("import numpy as np; from PIL import Image; u = np.zeros((2, 2), 'u1'); c = 1")
+    with one_session.connect() as client:
+        assert client.execute("%%capture c\nprint(1)").undoable and client.undo().ok
+        client.execute("u += 5")
+        one_session.run("image = Image.fromarray(u)")
+        assert "could change `image` too" in client.undo().evalue
+        one_session.run("import xarray; ds = xarray.Dataset({'t': ('x', [1])}, {'x': [5]})")
+        assert client.execute("ds['t'] = ds.t + 1").changes[0]["detail"] == "variable t"

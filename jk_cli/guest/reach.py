@@ -22,7 +22,7 @@ from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType, 
 from typing import Any, Callable, Iterable, Iterator
 
 from .inspect.kinds import SCALARS
-from .inspect.static import is_a, is_written_in_c, module_of, mro, name_of, namespace_of
+from .inspect.static import attributes, is_a, is_written_in_c, module_of, mro, name_of, namespace_of
 from .inspect.summaries import variables_of
 from .run.own_modules import edited_modules, is_own_file, is_own_module, names_in, own_modules
 
@@ -85,6 +85,15 @@ def is_own_function(value: object) -> bool:
 def is_own_namespace(names: dict[str, Any]) -> bool:
     """A file name would not tell: libraries generate code too, under names such as `<string>`."""
     return names.get("__name__") == "__main__" or is_own_file(names.get("__file__"))
+
+
+def _was_added(member: object) -> bool:
+    """Whether the user has given a library's class this method, property or accessor."""
+    cls = type(member)
+    if cls is FunctionType or cls is property:
+        return is_own_function(getattr(member, "fget", member))
+    accessor = attributes(member).get("_accessor") if name_of(cls).endswith("Accessor") else None
+    return is_a(accessor, type) and is_own_class(accessor)  # type: ignore[arg-type]
 
 
 def title_of(namespace: dict[str, Any]) -> str:
@@ -291,6 +300,25 @@ class Reach:
         self._read(names, self._shell.user_global_ns)
         self._finish()
 
+    def include_definitions(self) -> None:
+        """`pickle` looks each class and function up under its own name."""
+        console = self._shell.user_global_ns
+        for cls, group in list(self.groups()):
+            own = is_own_class if issubclass(cls, type) else is_own_function
+            for value in list(filter(own, group)):
+                is_a_class = issubclass(cls, type)
+                module = module_of(value) if is_a_class else value.__module__
+                name = name_of(value) if is_a_class else value.__name__
+                home = console if module == "__main__" else names_in(sys.modules.get(module))
+                if home.get(name) is value:
+                    self._read([name], home)
+        for names, used in self.loose_globals():  # So that a receipt has the console's names.
+            self._read([n for n in used if console.get(n) is names.get(n)], console)
+        self._finish()
+
+    def names_used_in(self, namespace: dict[str, Any]) -> set[str]:
+        return self._used.get(id(namespace), (namespace, set()))[1]
+
     def variable_of(self, value: object) -> str | None:
         """The variable through which an object was first found, such as `df` or `config.db`."""
         return self._variable_by_id.get(id(value))
@@ -371,12 +399,18 @@ class Reach:
     def _use(self, uses: _Uses, namespace: dict[str, Any]) -> None:
         self.words |= uses.read | uses.attributes
         self._read(uses.read | uses.read_in_texts(), namespace)
+        # As in `getattr(sys.modules[__name__], step)`.
+        finds_itself = "modules" in uses.attributes and (
+            "__name__" in uses.read or "__main__" in uses.texts
+        )
         if namespace is self._shell.user_global_ns:
             self.assigned |= uses.assigned
             if uses.read & _SEE_ALL:
                 self._see_everything()
-        elif uses.read & _SEE_ALL:
+        elif uses.read & _SEE_ALL or finds_itself:
             self._read([name for name in namespace if name[:2] != "__"], namespace)
+        if finds_itself and namespace.get("__name__", "__main__") == "__main__":
+            self._see_everything()
         if "get_ipython" in uses.read or _WAYS_INTO_A_NAMESPACE & (uses.attributes | uses.imports):
             self._see_everything()
         # A text may be for `sys.modules` or `import_module`, and an import may be relative.
@@ -461,8 +495,10 @@ class Reach:
 
     def _follow_class(self, cls: type) -> Iterable[Any]:
         members = list(namespace_of(_completed(cls)).values())
-        if not is_own_class(cls):  # The user may have added a method.
-            members = list(filter(is_own_function, members))
+        if not is_own_class(cls):
+            members = list(filter(_was_added, members))
+        if (module_of(cls).partition(".")[0], name_of(cls)) == ("pandas", "DataFrame"):
+            members.append(sys.modules["pandas"].Series)  # What its columns are.
         return [*members, *mro(cls)]
 
     def _follow_function(self, function: FunctionType) -> Iterable[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dis
+import re
 import sys
 from inspect import CO_OPTIMIZED
 from types import FrameType
@@ -122,6 +123,18 @@ class Scope:
         doubtful = self.doubts.keys() & names
         for name in sorted(doubtful & self.namespace().keys() if doubtful else ()):
             run.warn(self.doubts[name])
+
+    def check_magics(self, code: str, magics: set[str]) -> None:
+        """Only a `%time` with no scope of its own inside it can see a function's variables."""
+        if not magics or (magics == {"time"} and not re.search(r"%%|\b(for|lambda)\b", code)):
+            return
+        for label_text, value in self.borrowed(code).items():
+            name = label_text.partition(" (")[0]
+            if label_text != borrowing.GLOBALS and self.shell.user_ns.get(name, self) is not value:
+                raise Refusal(
+                    f"A magic runs among the console's variables, so it would not see the frame's "
+                    f"`{name}`. Nothing was run. Use plain Python, such as `timeit` or `cProfile`."
+                )
 
     def warn_of_closures(self, run: Recorder, assigned: set[str]) -> None:
         """The code gets copies of the frame's names."""

@@ -74,8 +74,13 @@ def _spans(obj: Any) -> list[tuple[int, int]]:
     return [_ANYWHERE] if base_named(type(obj), ["polars.LazyFrame"]) else []
 
 
-def borrowers_of(arrays: list[Any], variables: dict[str, Any], own: Container[int]) -> Borrowers:
-    """`own` has the ids of the arrays' rightful holders. To hold one of those is not to borrow."""
+def borrowers_of(
+    arrays: list[Any], variables: dict[str, Any], own: Container[int], were_used: bool
+) -> Borrowers:
+    """`own` has the ids of the arrays' rightful holders. To hold one of those is not to borrow.
+
+    If the user has worked with the arrays, anything in C may have been built on them.
+    """
     written = [span for array in arrays for span in _spans(array)]
     boxes = {name: [value] for name, value in variables.items() if id(value) not in own}
     session = Snapshot(Budget(_SECONDS, None), {})
@@ -85,11 +90,16 @@ def borrowers_of(arrays: list[Any], variables: dict[str, Any], own: Container[in
         for obj, key in session.held_objects()
         if any(low < end and start < high for low, high in _spans(obj) for start, end in written)
     }
+    readers |= session.of_unknown_size if were_used else set()
     for key, node in session.nodes.items():
         if key in own:
             node.links = []
     views = {key for key in readers if key in session.nodes and _is_a_view(session.nodes[key].obj)}
-    libraries = [k for k, node in session.nodes.items() if node.is_a_librarys() and k not in views]
+    libraries = [
+        key
+        for key, node in session.nodes.items()
+        if (node.is_a_librarys() or _is_built_in_c(node.obj)) and key not in views
+    ]
     found = Borrowers(set(), set(), too_large)
     holders = session.above(readers)
     hiders = session.above((readers - views) | holders.intersection(libraries))
@@ -101,3 +111,8 @@ def borrowers_of(arrays: list[Any], variables: dict[str, Any], own: Container[in
 
 def _is_a_view(obj: Any) -> bool:
     return kind_of(type(obj)) in ("array", "tensor")
+
+
+def _is_built_in_c(obj: Any) -> bool:
+    """Such as a `cKDTree`, which has no attributes to tell that it is a library's."""
+    return package_of(type(obj)) in ("scipy", "sklearn")

@@ -145,6 +145,7 @@ def _public_fields(cls: type) -> dict[str, Any] | None:
 
 def _is_in_memory(cls: type) -> bool:
     is_known = kind_of(cls) in DATA or base_named(cls, (*_IN_MEMORY, *_POINTERS)) is not None
+    is_known |= cls is io.StringIO or cls is io.BytesIO
     return is_known or issubclass(cls, (types.GeneratorType, types.CoroutineType))
 
 
@@ -195,7 +196,7 @@ def hides_a_resource(opaque: Any) -> bool:
 def is_of_unknown_size(obj: Any, role: Role) -> bool:
     """Whether it may keep any amount of memory alive, out of our sight."""
     package = package_of(type(obj)).lstrip("_")
-    is_small = package in ("builtins", "itertools", "csv", "re", "contextvars")
+    is_small = package in ("builtins", "itertools", "csv", "io", "re", "contextvars")
     return kind_of(type(obj)) == "lazy" or (role is Role.OPAQUE and not is_small)
 
 
@@ -209,7 +210,7 @@ def treatment_of(cls: type) -> Treatment:
         return Treatment(Role.REOPENS)
     if base_named(cls, ["xarray.BackendArray"]):
         return Treatment(Role.SAVED, (Parts(lambda array: [attributes(array).get("datastore")]),))
-    if base_named(cls, _POINTERS):
+    if base_named(cls, _POINTERS) or cls is io.StringIO or cls is io.BytesIO:
         return Treatment(Role.OPAQUE)
     if base_named(cls, ["numpy.void"]):
         return Treatment(Role.SAVED, RECORD)

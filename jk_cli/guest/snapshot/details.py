@@ -49,7 +49,8 @@ class Details:
             return self._of_table(value)
         if kind == "dataset":
             old, new = self._old(value)["_variables"], as_library_object(value)._variables
-            return _listed("variable", self._keys(self._before.nodes[id(old)], new))
+            keys = self._keys(self._before.nodes[id(old)], new)
+            return _listed("variable", (k for k in keys if not self._is_a_copy(old, new, k)))
         if kind:
             return None
         if node.state_of(Pairs) is not None:
@@ -66,6 +67,15 @@ class Details:
         listed = _listed("attribute", filter(None, names))
         is_partial = listed and "" in names and not listed.endswith(" and more")
         return f"{listed} and private ones" if is_partial else listed
+
+    def _is_a_copy(self, old: dict[Any, Any], new: dict[Any, Any], key: Any) -> bool:
+        """xarray wraps a dataset's unchanged variables anew at each assignment."""
+        pairs = self._before.nodes[id(old)].state_of(Pairs)
+        was, now = dict(zip(pairs[::2], pairs[1::2])).get(key), new.get(key)
+        if was is None or now is None or id(was) in self._touched:
+            return False
+        data = [getattr(x._data, "array", x._data) for x in (was, now)]
+        return data[0] is data[1] and (was.dims, repr(was.attrs)) == (now.dims, repr(now.attrs))
 
     def _keys(self, node: Node, now: Any) -> Iterator[Any]:
         def by_key(state: list[Any]) -> dict[Any, tuple[Any, Any]]:

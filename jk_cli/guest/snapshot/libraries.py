@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array as arrays
+import io
 import mmap
 import re
 import sys
@@ -287,6 +288,8 @@ def payload(value: Any) -> tuple[int, int] | None:
         return id(value), int(value.get_total_buffer_size())
     if kind == "tensor" and package == "torch":
         return id(value), int(value.numel() * value.element_size())
+    if type(value) is io.BytesIO:
+        return id(value), value.__sizeof__()
     return (id(value), len(value)) if id(type(value)) in _SIZED else None
 
 

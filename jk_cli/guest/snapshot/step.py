@@ -256,7 +256,7 @@ class Step:
             if name not in self.names
             and (name in used or not is_identified_by(self._identities.get(name, ABSENT), value))
         }
-        found = borrowers_of(arrays, later, own)
+        found = borrowers_of(arrays, later, own, bool(used & self.names))
         if found.hidden and not force:
             raise Borrowed(*found.hidden)
         self.followers = found.views | found.hidden

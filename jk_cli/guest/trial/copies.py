@@ -37,6 +37,8 @@ PACKAGE = __name__.partition(".")[0]
 SPARE_SECONDS = 300
 SHARE_OF_FREE_MEMORY = 0.8
 _MAY_DRAW = re.compile("plot|hist|show|draw|scatter|fig")
+# Such as `__warningregistry__`. They come along only if the code names them.
+_PYTHONS_OWN = re.compile(r"__\w+__")
 _SCALARS = (bool, int, float, str, type(None))
 
 # The first entry of `sys.path` is the user's folder, where any file could pass for `pickle`.
@@ -185,7 +187,8 @@ def start(shell: Any, run: Run, code: str, reach: Reach, reloads: bool) -> Inter
         reach.include_variables(shell.user_ns.keys() - SHELLS_OWN)
     if draws:
         reach.include("the open figures", figures)
-    parcel = Parcel(shell, reach.words, check)
+    reach.include_definitions()
+    parcel = Parcel(shell, reach, check)
     try:
         with run.interruptible():
             # These come first: copying gives objects a `__dict__` that the search has not seen.
@@ -247,12 +250,12 @@ def _outline(module: ModuleType) -> tuple[list[str], dict[str, Any]]:
     return [name for name in names if name[:2] != "__"], facts
 
 
-def _settings(shell: Any, words: set[str]) -> dict[str, bytes | str]:
+def _settings(shell: Any, reach: Reach) -> dict[str, bytes | str]:
     """Each is packed by itself, to be unpacked only if its library is needed. Or else why not."""
     packed: dict[str, bytes | str] = {}
     for name, (read, _) in SETTINGS.items():
         if name in sys.modules:
-            parcel, file = Parcel(shell, words, lambda size: None), io.BytesIO()
+            parcel, file = Parcel(shell, reach, lambda size: None), io.BytesIO()
             try:
                 parcel.add(name, read(sys.modules[name]))
                 parcel.seal()
@@ -270,12 +273,16 @@ def _job(shell: Any, code: str, reach: Reach, leaves_figures: bool, reloads: boo
         code=code,
         in_a_loop=child.runs_in_a_loop(),
         origins=_origins(),
-        variables=[name for name in shell.user_ns if type(name) is str and name not in SHELLS_OWN],
+        variables=[
+            n
+            for n in shell.user_ns
+            if type(n) is str and n not in SHELLS_OWN and not _PYTHONS_OWN.fullmatch(n)
+        ],
         reached=reach.names - SHELLS_OWN,
         hidden=[n for n, v in shell.user_ns_hidden.items() if shell.user_ns.get(n) is v],
         own_modules={name: _outline(module) for name, module in own_modules(shell).items()},
         edited_modules={n: source_to_patch(shell, n) for n in edited_modules(shell) if reloads},
-        settings=_settings(shell, reach.words),
+        settings=_settings(shell, reach),
         future_flags=shell.compile.flags,
         precision=shell.display_formatter.formatters["text/plain"].float_precision,
         magics=reach.magics & known,

@@ -13,9 +13,10 @@ from types import CellType, CodeType, FunctionType, MemberDescriptorType, Module
 from typing import Any, Callable, Iterator
 
 from ..inspect.static import module_of, mro, name_of, namespace_of
-from ..reach import CachedFunction, cache_of, is_own_class, is_own_function
+from ..reach import CachedFunction, Reach, cache_of, is_own_class, is_own_function
 from ..run.own_modules import is_own_module, names_in
 from .arrays import Call, Unfaithful, itself
+from .guards import Absent
 
 _FUNCTION_PARTS = [
     "__qualname__",
@@ -67,26 +68,35 @@ def _names_used_by(code: CodeType) -> Iterator[str]:
 
 
 class Definitions:
-    def __init__(self, namespace: dict[str, Any], words: set[str]) -> None:
-        self._words = words
+    def __init__(self, namespace: dict[str, Any], reach: Reach) -> None:
+        self._reach, self._words = reach, reach.words
         # By the id of each namespace: it, and how the new interpreter comes by its module.
         self._homes = {id(namespace): (namespace, Call(importlib.import_module, "__main__"))}
         self._orphans: set[int] = set()
+        self._filled: set[int] = set()
         self._kinds: dict[int, type | None] = {}
 
     def _home(self, names: dict[str, Any]) -> Call:
         if id(names) not in self._homes:
-            name = str(names.get("__name__"))
+            name = str(names.get("__name__", "__main__"))
             if name != "__main__" and names_in(sys.modules.get(name)) is names:
                 self._homes[id(names)] = names, Call(importlib.import_module, name)
             else:  # Left by `%run`, by `exec`, or by a module that has been unloaded.
-                self._homes[id(names)] = names, Call(_new_module, name, names.get("__file__"))
+                self._homes[id(names)] = (
+                    names,
+                    Call(_new_module, name, names.get("__file__"), [*names]),
+                )
                 self._orphans.add(id(names))
         return self._homes[id(names)][1]
 
     def _needed(self, names: dict[str, Any], words: Any) -> dict[str, Any]:
         """Only an orphan's: the other namespaces are filled by what the code reaches."""
-        return {w: names[w] for w in words if w in names} if id(names) in self._orphans else {}
+        if id(names) not in self._orphans:
+            return {}
+        if id(names) not in self._filled:  # Also what a formula names, and what the code does.
+            self._filled.add(id(names))
+            words = {*words, *self._reach.names_used_in(names), *self._reach.names}
+        return {word: names[word] for word in words if word in names}
 
     def module(self, module: ModuleType) -> Any:
         names = names_in(module)
@@ -228,8 +238,9 @@ def _update(module: ModuleType, names: dict[str, Any]) -> None:
     names_in(module).update(names)
 
 
-def _new_module(name: str, file: str | None) -> ModuleType:
+def _new_module(name: str, file: str | None, variables: list[str]) -> ModuleType:
     module = ModuleType(name)
+    vars(module).update({v: Absent(v) for v in variables if str(v)[:2] != "__"})
     vars(module).update({"__builtins__": builtins}, **({"__file__": file} if file else {}))
     _orphans.append(module)
     return module

@@ -21,7 +21,7 @@ _CONTAINERS = (dict, list, tuple, set, frozenset)
 _SHORTEST_HASH = 1 << 44
 # Such as `mp.dps = 30` or `u.set_enabled_equivalencies(...)`, as a statement of its own.
 _SETTING = re.compile(
-    r"(?:^|; )[ \t]*(?P<statement>(?P<root>\w+)(?P<rest>(?:\.\w+)*)"
+    r"(?:^|;)[ \t]*(?P<statement>(?P<root>\w+)(?P<rest>(?:\.\w+|\(\)(?=\.))*)"
     r"(?:(?:\[[^\]\n]*\])? *(?P<assigns>=)[^=]|\()[^;\n]*)",
     re.MULTILINE,
 )

@@ -194,7 +194,7 @@ def _run(
         )
 
     def remarks(run: Recorder) -> list[str]:
-        return [*files.remarks(run.outcome.get("evalue", "")), *mapped, *logs.remarks]
+        return [*files.remarks("\n".join(run.outcome.get("traceback", []))), *mapped, *logs.remarks]
 
     def prepare() -> None:
         if reloads:

@@ -168,7 +168,8 @@ def main() -> NoReturn:
         error = run.outcome.get("evalue", "")
         if run.outcome.get("ename") == "CatalogException" and "connect" not in reach.words:
             guards.stop(f"the tables of `duckdb`'s own connection cannot be copied ({error})")
-        yield from [*mapped, *logs.remarks, *job.doubts, *isolation.doubts_about(error)]
+        traceback = "\n".join(run.outcome.get("traceback", []))
+        yield from [*mapped, *logs.remarks, *job.doubts, *isolation.doubts_about(traceback)]
         if job.leaves_figures and "matplotlib.pyplot" in sys.modules.keys() - imported:
             yield "The session's open figures were not copied. To draw on them, name `plt`."
 

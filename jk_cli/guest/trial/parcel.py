@@ -22,7 +22,7 @@ from collections import OrderedDict
 from typing import IO, Any, Callable
 
 from ..inspect.static import attributes, class_attribute, module_of, namespace_of
-from ..reach import CachedFunction, is_own_class, is_own_function, lineage
+from ..reach import CachedFunction, Reach, is_own_class, is_own_function, lineage
 from ..run.own_modules import is_own_module, names_in
 from . import arrays, definitions, guards, obstacles
 from .arrays import Unfaithful
@@ -191,13 +191,13 @@ _UNNAMED_TYPES = {id(v): name for name, v in vars(types).items() if isinstance(v
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: Any, blocks: arrays.Blocks, shell: Any, words: set[str]) -> None:
+    def __init__(self, file: Any, blocks: arrays.Blocks, shell: Any, reach: Reach) -> None:
         super().__init__(file, protocol=5)
         self._blocks = blocks
         self.pandas_managers: list[Any] = []
         self.variable = ""
         self._shell = shell
-        self._definitions = definitions.Definitions(shell.user_global_ns, words)
+        self._definitions = definitions.Definitions(shell.user_global_ns, reach)
         self._reducers: dict[int, Callable[[Any], Any]] = {}
         self._constants: dict[str, dict[int, str]] = {}
         self._decimal_context = decimal.getcontext()
@@ -334,7 +334,7 @@ class Parcel:
     `check` is told the size so far, and raises to give up.
     """
 
-    def __init__(self, shell: Any, words: set[str], check: Callable[[int], None]) -> None:
+    def __init__(self, shell: Any, reach: Reach, check: Callable[[int], None]) -> None:
         file = self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         blocks = self._blocks = arrays.Blocks()
 
@@ -343,7 +343,7 @@ class Parcel:
             file.write(data)
 
         self._names: list[str] = []
-        self._pickler = _Pickler(types.SimpleNamespace(write=write), blocks, shell, words)
+        self._pickler = _Pickler(types.SimpleNamespace(write=write), blocks, shell, reach)
 
     def add(self, name: str, value: object) -> None:
         self._pickler.variable = name

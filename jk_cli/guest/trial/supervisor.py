@@ -40,6 +40,7 @@ def try_code(session: Session, run: Run, code: str, isolation: str, where: Where
         run.outcome["status"] = "timeout"
         return
     obstacles.check(reach)
+    scope.check_magics(code, reach.magics)
     scope.warn_of_closures(run, reach.assigned)
     if isolation == "auto" and obstacles.can_fork(reach):
         run.outcome["isolation"] = "fork"
