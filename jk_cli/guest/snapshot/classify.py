@@ -21,6 +21,7 @@ from ..inspect.static import (
     is_written_in_c,
     module_of,
     mro,
+    name_of,
     namespace_of,
     package_of,
     slots_of,
@@ -197,6 +198,8 @@ def is_of_unknown_size(obj: Any, role: Role) -> bool:
     """Whether it may keep any amount of memory alive, out of our sight."""
     package = package_of(type(obj)).lstrip("_")
     is_small = package in ("builtins", "itertools", "csv", "io", "re", "contextvars")
+    # Some libraries give their types no module, as Pillow does for an image's pixels.
+    is_small &= package != "builtins" or name_of(type(obj)).islower()
     return kind_of(type(obj)) == "lazy" or (role is Role.OPAQUE and not is_small)
 
 
