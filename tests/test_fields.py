@@ -174,3 +174,33 @@ def test_a_warning_and_a_setting_made_through_a_call_on_copies(lab, monkeypatch)
     tried = lab.agent.try_code("float(np.log(0)), h5py.__name__")
     assert tried.result_python == (-float("inf"), "h5py") and "RuntimeWarning" in tried.stderr
     assert "track_order = True" in tried.warnings[0]
+
+
+def test_undo_does_not_bring_back_what_would_read_a_changed_file(lab):
+    lab.run(IMPORTS)
+    replace = "xarray.Dataset({'a': ('n', [8])}).to_netcdf('b.nc'); os.replace('b.nc', 'a.nc')"
+    for before, change, after in [
+        ("", "ds = ds.compute() * 2", "ds.to_netcdf('a.nc')"),
+        ("", "ds.load(); ds.close(); ds['a'] = ds.a * 2; ds.to_netcdf('a.nc')", ""),
+        (replace, "ds = None", ""),
+        ("", "ds.load(); ds.close()", "os.remove('a.nc')"),
+    ]:
+        lab.run(f"import os; ds = on_disk(); {before}")
+        assert lab.agent.execute(change).ok
+        lab.run(after or "pass")
+        assert "has changed since" in lab.agent.undo().evalue, change
+        lab.agent.undo(forget=True)
+
+
+@pytest.mark.parametrize("by", ["user", "agent"])
+def test_what_a_later_cell_drops_closes_at_that_line(lab, by):
+    def run(code):
+        return lab.run(code) if by == "user" else lab.agent.execute(code)
+
+    lab.run(f"{IMPORTS}ds = on_disk(); held = {{'file': open('o.txt', 'w'), 'n': 1}}")
+    assert lab.agent.execute("ds.attrs['a'] = 1").undoable
+    run("ds = ds.load() * 2; ds.to_netcdf('a.nc'); saved = True")
+    lab.run("held['file'].write('abc');")
+    assert lab.agent.execute("held['n'] = 2").undoable
+    run("del held; text = open('o.txt').read()")
+    assert lab.value("saved, text") == (True, "abc")

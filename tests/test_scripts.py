@@ -83,6 +83,10 @@ def test_a_trial_reloads_modules_as_the_console_would(spyder_kernel, home, monke
     tried = agent.try_code("study.mass()").result_python
     spyder_kernel.run("mass = study.mass()")
     assert tried == spyder_kernel.value("mass") == 3000
+    (home / "lab.py").write_text("def broken(:")
+    os.utime(home / "lab.py", (time.time() + 19,) * 2)
+    tried = agent.try_code("study.mass()")
+    assert tried.result_python == 3000 and "autoreload of lab failed" in tried.stderr
     spyder_kernel.run("%runfile other.py")
     assert agent.try_code("study.sex.name, count()").result_python == ("FEMALE", 1)
 

@@ -301,3 +301,20 @@ def test_what_may_differ_on_copies_comes_with_a_warning(session, client, home):
     }.items():
         assert [doubt in warning for warning in client.try_code(code).warnings] == [True]
     assert client.try_code("calendar.setfirstweekday(6); list(plain)").warnings == []
+
+
+@pytest.mark.full
+def test_a_formula_model_predicts_from_what_it_was_fitted_to(start_session, monkeypatch):
+    monkeypatch.setenv("JK_TRY_ISOLATION", "copies")
+    session = start_session("ipykernel7-zoo")
+    session.run(
+        "import numpy as np, pandas as pd, statsmodels.formula.api as smf\n"
+        "df = pd.DataFrame({'g': list('abc') * 7, 'x': np.arange(1.0, 22)}); df['y'] = df.x**1.5\n"
+        "def half(x): return x / 2\n"
+        "terms = 'g + center(x)', 'bs(x, df=4)', 'half(x) + np.log(x)', 'C(g, Sum) * x'\n"
+        "fits, new = [smf.ols(f'y ~ {term}', df).fit() for term in terms], df.head(3).copy()\n"
+        "df['g'] = pd.Categorical(df.g, list('cab')); df['x'] /= 10"
+    )
+    code = "[fit.predict(new).tolist() for fit in fits]"
+    with session.connect() as client:
+        assert client.try_code(code).result_python == session.value(code)

@@ -92,7 +92,7 @@ class Session:
 
     def _note_start(self, _original: object, info: Any) -> None:
         if not self.current_run:
-            self.history.before_code(info.raw_cell)
+            self.history.before_code(info.raw_cell, by_user=True)
 
     def _note_cell(self, _original: object, result: Any) -> None:
         if not self.current_run:

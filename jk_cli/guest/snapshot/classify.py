@@ -29,7 +29,8 @@ from ..inspect.static import (
 from ..reach import is_own_class
 from .facets import Attributes, Facet, built_in_facet
 from .figures import Callbacks, figure_facets
-from .libraries import POLARS, RECORD, Parts, library_facets
+from .lazy_files import READERS, LazyRead
+from .libraries import POLARS, RECORD, library_facets
 
 
 class Role(enum.Enum):
@@ -211,8 +212,8 @@ def treatment_of(cls: type) -> Treatment:
         return Treatment(Role.REGISTRY)
     if base_named(cls, ["xarray.AbstractDataStore"]):
         return Treatment(Role.REOPENS)
-    if base_named(cls, ["xarray.BackendArray"]):
-        return Treatment(Role.SAVED, (Parts(lambda array: [attributes(array).get("datastore")]),))
+    if base_named(cls, READERS):
+        return Treatment(Role.SAVED, (LazyRead(),))
     if base_named(cls, _POINTERS) or cls is io.StringIO or cls is io.BytesIO:
         return Treatment(Role.OPAQUE)
     if base_named(cls, ["numpy.void"]):

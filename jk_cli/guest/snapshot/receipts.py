@@ -22,10 +22,11 @@ from .classify import Role
 from .details import Details
 from .facets import LOADED_MODULES, WORKING_FOLDER, Globals, is_same
 from .figures import is_part_of_a_figure
+from .lazy_files import may_replace_a_file
 from .libraries import learning_from, resized_by
 from .marks import facts_about, identify, is_identified_by
 from .purity import only_reads, words_of_a_look, written_attributes, written_settings
-from .snapshot import Snapshot, without_collections
+from .snapshot import MAY_BE_OPEN, Snapshot, without_collections
 
 # Libraries draw from these without the code naming them.
 _SHARED_GENERATORS = {
@@ -107,6 +108,8 @@ class Receipt:
         self.only_looks = words_of_a_look(code, self.shell.user_ns) is not None
         self.budget.restart()
         self.before.written = _written_attributes(code, reach)
+        if may_replace_a_file(reach.words):
+            self.before.not_to_hold = MAY_BE_OPEN
         self.unchecked |= written_settings(code, self.shell.user_ns)
         self.modules.update((id(module), names) for module, names in reach.modules.items())
         rebinds_any = reach.everything or "*" in reach.assigned

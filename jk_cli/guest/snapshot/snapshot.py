@@ -50,7 +50,8 @@ FIRST_ROUND_OBJECTS = 2000
 _SECONDS_PER_OBJECT = 4e-6
 _BYTES_PER_OBJECT = 100
 _SAMPLE = 2000
-_HOLDING = (Role.RESOURCE, Role.LOAN)
+HOLDING = (Role.RESOURCE, Role.LOAN)
+MAY_BE_OPEN = (*HOLDING, Role.REOPENS)
 _PLAIN_PACKAGES = ("builtins", "types", "collections", "functools", "argparse")
 _FUNCTION = Attributes(
     {n: vars(types.FunctionType)[n] for n in ("__defaults__", "__kwdefaults__", "__closure__")},
@@ -136,6 +137,8 @@ class Snapshot:
         # The attributes that the code assigns to or into. They count even if they look like caches.
         self.written: set[str] = set()
         self.has_own_code: set[int] = set()
+        # What keeps a variable that the code may drop from being held.
+        self.not_to_hold: tuple[Role, ...] = HOLDING
         # The containers in which the user's classes keep results. What is in them is real data.
         self._own_caches: set[int] = set()
         self._budget, self._modules = budget, modules
@@ -158,9 +161,9 @@ class Snapshot:
                 before = len(self.nodes), self._budget.bytes_used
                 try:
                     self._walk(variables[name], to_restore, limit and limit + before[0])
-                    held = map(self.unsaved.get, self.resources_behind([id(variables[name])]))
-                    harmful = _HOLDING if name in unless_resources else unless_loans
-                    left_out[name] = next((role for role in held if role in harmful), None)
+                    harmful = self.not_to_hold if name in unless_resources else unless_loans
+                    held = self.resources_behind([id(variables[name])], harmful)
+                    left_out[name] = next(map(self.unsaved.get, held), None)
                     if left_out[name] is None:
                         del left_out[name]
                         continue
@@ -266,7 +269,7 @@ class Snapshot:
                 elif is_of_unknown_size(obj, role):
                     self.of_unknown_size.add(key)
             if role is not Role.SAVED:
-                if role is not Role.FIXED and (role in _HOLDING or not is_cache):
+                if role is not Role.FIXED and (role in MAY_BE_OPEN or not is_cache):
                     self.unsaved[key] = role
                 if role is not Role.OPAQUE:
                     passed_over.add(key)
@@ -371,7 +374,7 @@ class Snapshot:
             pending += new
         return found
 
-    def resources_behind(self, keys: Iterable[int], roles: tuple[Role, ...] = _HOLDING) -> set[int]:
+    def resources_behind(self, keys: Iterable[int], roles: tuple[Role, ...] = HOLDING) -> set[int]:
         resources = {key for key, role in self.unsaved.items() if role in roles}
         return resources and resources & self.behind(keys)
 

@@ -18,10 +18,11 @@ from .budget import Budget
 from .caches import ANY_NAME
 from .classify import Role
 from .facets import Facet, Members, Pairs, Rows, is_same
+from .lazy_files import LazyRead, version_of, was_replaced_while_open
 from .libraries import ARRAY, Tensor, unshare_lazy_copies
 from .marks import identify, is_identified_by
 from .receipts import Receipt
-from .snapshot import Node, Snapshot
+from .snapshot import MAY_BE_OPEN, Node, Snapshot
 
 # Keeping more than this alive is worth telling.
 NOTABLE_BYTES = 20 * 10**6
@@ -86,6 +87,12 @@ class Step:
         kept = before.behind(map(id, self._roots.values()))
         dropped = before.behind(id(value) for value in self._old.values() if value is not ABSENT)
         self._weigh(receipt, kept | dropped)
+        # The variables that have something open which we hold too: for good, and at all.
+        self.held_open = self._watching(self._after.resources_behind(self._after.nodes))
+        self.maybe_open = self._watching(
+            self._after.resources_behind(self._after.nodes, MAY_BE_OPEN)
+        )
+        self._note_files(before, kept | dropped)
         self._close_dropped_files(before, kept | dropped)
         before.keep_only(kept)
         for key, node in before.nodes.items():
@@ -117,13 +124,27 @@ class Step:
         values = {**self._roots, **self._old}
         self.of_unknown_size = {name for name, value in values.items() if id(value) in holders}
 
+    def _note_files(self, before: Snapshot, ours: set[int]) -> None:
+        """The version of each file from which the earlier values have yet to be read."""
+        is_lazy = Role.REOPENS in before.unsaved.values()
+        states = (before.nodes[key].state_of(LazyRead) for key in ours & before.nodes.keys())
+        versions = (
+            {path: found for _, path, found in filter(None, states) if path} if is_lazy else {}
+        )
+        self._files = {p: () if was_replaced_while_open(p) else v for p, v in versions.items()}
+
+    def changed_files(self) -> list[str]:
+        return [path for path, version in self._files.items() if version_of(path) != version]
+
     def _close_dropped_files(self, before: Snapshot, ours: set[int]) -> None:
         """As they would have by now, were it not for us."""
         dropped = before.resources_behind(ours, (Role.REOPENS,)) - self._after.unsaved.keys()
         if dropped:
             session = Reach(self._shell, "globals(), Out", 5 * CHECK_SECONDS)
             for file, key in before.held_objects() if session.is_complete else ():
-                if key in dropped and not session.has_found(key):
+                if key in dropped and session.has_found(key):
+                    self.maybe_open.add(str(session.variable_of(file)))
+                elif key in dropped:
                     file.close()
 
     def _note_objects(self) -> None:
@@ -194,6 +215,7 @@ class Step:
         self._before, self._after = None, Snapshot(Budget(0, 0), {})
         self._old, self._new, self._roots, self._watched = {}, {}, {}, {}
         self.names, self.size, self.held = set(), 0, 0
+        self.held_open, self.maybe_open, self._files = set(), set(), {}
         self._note_objects()
 
     def note_written(self, names: set[str]) -> None:

@@ -12,14 +12,15 @@ from operator import gt
 from typing import TYPE_CHECKING, Any, Iterable
 
 from ..inspect.kinds import dotted
+from ..reach import Reach
 from ..run.runs import Run
 from .budget import Budget
-from .classify import Role
+from .lazy_files import may_replace_a_file
 from .libraries import resized_by
 from .marks import facts_about
 from .purity import words_of_a_look, written_attributes
 from .receipts import Receipt
-from .snapshot import Snapshot, without_collections
+from .snapshot import MAY_BE_OPEN, Snapshot, without_collections
 from .stale_caches import stale_caches
 from .step import CHECK_SECONDS, NOTABLE_BYTES, Borrowed, Step
 
@@ -123,7 +124,7 @@ class History:
 
         def is_a_burden(step: Step, session: Snapshot, kept: set[int]) -> bool:
             keys = now.behind(map(id, suspects[step.id])) - kept
-            if now.resources_behind(keys, (Role.RESOURCE, Role.LOAN, Role.REOPENS)) - kept:
+            if now.resources_behind(keys, MAY_BE_OPEN) - kept:
                 return True
             if heavy == math.inf:
                 return False
@@ -145,9 +146,21 @@ class History:
         namespace = self._shell.user_ns
         self._bound = {name: id(namespace.get(name)) for step in self.steps for name in step.names}
 
-    def before_code(self, code: str) -> None:
+    def _let_files_close(self, code: str, by_user: bool) -> None:
+        """What the code drops must close at that line, and not when the cell has ended."""
+        if not any(step.maybe_open for step in self.steps):
+            return
+        reach = Reach(self._shell, code, CHECK_SECONDS / 2)
+        any_kind = by_user or may_replace_a_file(reach.words)
+        for step in self.steps:
+            names = step.maybe_open if any_kind else step.held_open
+            if names and (reach.everything or names & reach.assigned):
+                step.expire()
+
+    def before_code(self, code: str, by_user: bool = False) -> None:
         if not self.steps:
             return
+        self._let_files_close(code, by_user)
         namespace, written = self._shell.user_ns, written_attributes(code)
         for array in resized_by(code, namespace).values():
             for step in (step for step in self.steps if step.holds(array)):
@@ -204,13 +217,19 @@ class History:
         if step.lost and not force:
             raise CannotUndo(
                 f"jk has no copy of {_names(step.lost)} from before run {step.id}: it was over the "
-                "budget, has expired, or has been replaced since. `jk undo --force` takes back "
-                "the rest."
+                "budget, has expired, or has been replaced or closed since. "
+                "`jk undo --force` takes back the rest."
             )
         if changed - spare and not force:
             raise CannotUndo(
                 f"{_names(changed - spare)} changed after run {step.id}, or may have, and undoing "
                 "would lose those changes too. Ask the user; `jk undo --force` does it anyway."
+            )
+        if step.changed_files() and not force:
+            raise CannotUndo(
+                f"Before run {step.id}, some of {_names(step.names)} was still in "
+                f"{step.changed_files()[0]}, which has changed since. It would come back with "
+                "wrong values. `jk undo --force` does it anyway."
             )
         try:
             step.take_back(rollback, spare, force)

@@ -155,8 +155,11 @@ def main() -> NoReturn:
             patcher = source and autoreload.DeduperReloader()
             if patcher:
                 patcher.source_by_modname[name] = source
-            if not (patcher and patcher.maybe_reload_module(sys.modules[name])):
-                autoreload.superreload(sys.modules[name])
+            try:
+                if not (patcher and patcher.maybe_reload_module(sys.modules[name])):
+                    autoreload.superreload(sys.modules[name])
+            except Exception as error:  # The console too goes on with the old code.
+                print(f"[autoreload of {name} failed: {error!r}]", file=sys.stderr)
 
     def remarks(run: Recorder) -> Iterator[str]:
         link.tell("imported", list(sys.modules))

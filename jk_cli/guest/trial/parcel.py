@@ -244,7 +244,7 @@ class _Pickler(pickle.Pickler):
         if is_own_class(cls):
             return self._definitions.instance
         if cls is types.FunctionType:
-            return functools.partial(_by_name_or, self._definitions.function)
+            return functools.partial(_by_name_or, self._function)
         if cls is CachedFunction:
             return functools.partial(_by_name_or, self._definitions.cached_function)
         if cls is types.MethodType:
@@ -256,6 +256,11 @@ class _Pickler(pickle.Pickler):
         if package == "pint" and "_REGISTRY" in namespace_of(cls):  # Its pickles change registry.
             return _reduce_to_attributes
         if ("astropy.table.table", "Table") in bases:  # Its pickles copy columns and drop groups.
+            return _reduce_to_attributes
+        # Its pickles work the formula out anew, from the table as it is now.
+        if ("statsmodels.base.data", "ModelData") in bases:
+            return _reduce_to_attributes
+        if package == "patsy" and type(class_attribute(cls, "__getstate__")) is types.FunctionType:
             return _reduce_to_attributes
         if ("astropy.utils.data_info", "DataInfo") in bases:
             return _reduce_column_info
@@ -281,6 +286,13 @@ class _Pickler(pickle.Pickler):
         if id(cls) in _UNNAMED_TYPES:
             return _attribute, ("types", _UNNAMED_TYPES[id(cls)], "type")
         return self._definitions.cls(cls)
+
+    def _function(self, function: Any) -> Any:
+        """A library's may be there under another name than its own."""
+        found = () if is_own_function(function) else _variables_of(str(function.__module__)).items()
+        for name in (name for name, value in found if value is function):
+            return _attribute, (function.__module__, name, "function")
+        return self._definitions.function(function)
 
     def _method(self, method: Any) -> Any:
         if is_own_function(method.__func__):  # Its name may since have been given to another.
