@@ -142,6 +142,7 @@ def test_code_that_would_wait_for_a_thread_of_the_sessions_is_refused(session, c
 
 def test_a_trial_keeps_nothing_of_the_sessions_alive(session, client, monkeypatch):
     session.run("import gc, weakref, numpy as np; gc.disable(); lazy = (n for n in [])")
+    session.run("import threading; threading.Thread(target=threading.Event().wait).start()")
     for route in ("auto", "copies"):
         monkeypatch.setenv("JK_TRY_ISOLATION", route)
         session.run("big = np.ones(9); alive = weakref.ref(big)")

@@ -14,7 +14,7 @@ import time
 import warnings
 from concurrent.futures.thread import _worker
 from contextlib import suppress
-from itertools import chain, compress, starmap, tee
+from itertools import chain, compress, starmap
 from typing import Any, Iterator, NoReturn
 
 from ..inspect.figures import figure_managers
@@ -122,8 +122,10 @@ class _Heritage:
 
 def _thread_locals() -> list[object]:
     # In one call to C. A thread that ran while we held its half-built tuple would fail.
-    objects, again = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
-    found = list(compress(objects, map(_thread._local.__subclasscheck__, map(type, again))))
+    objects: Any = []
+    fill = map(objects.extend, starmap(gc.get_objects, [()]))
+    pick = compress(objects, map(_thread._local.__subclasscheck__, map(type, objects)))
+    found = list(chain(filter(None, fill), pick, filter(None, starmap(objects.clear, [()]))))
     holders = [part for part in gc.get_referents(*found) if type(part) is dict]
     return gc.get_referents(*holders)
 
