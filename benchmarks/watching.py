@@ -21,7 +21,7 @@ from support.shell import eventually
 CELLS = {
     "x = 1": 200,
     "for n in range(200_000): print(n)": 7,
-    "for n in range(1000): print(n, flush=True)": 7,
+    "for n in range(1000): print(n, flush=True)": 31,
 }
 PARTS = """
 import os, re, time

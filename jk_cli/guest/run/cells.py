@@ -9,7 +9,7 @@ import sys
 import tokenize
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
-from typing import Any, Iterator
+from typing import Any, ContextManager, Iterator
 
 from ..console.borrowing import as_function, unpack
 from ..console.scopes import Scope
@@ -86,6 +86,11 @@ def _failing_open(run: Run) -> Iterator[None]:
         run.warn(f"jk could not check what this changed, and cannot undo it ({cause}).")
 
 
+def _descriptors(shell: Any, run: Run, code: str) -> ContextManager[None]:
+    """Listening to them takes two threads, which is much of the time of a `df.shape`."""
+    return nullcontext() if only_reads(code, shell.user_ns) else capture_descriptors(run)
+
+
 async def execute(
     session: Session, run: Run, code: str, silent: bool, store_history: bool, budget: Limits
 ) -> None:
@@ -112,7 +117,7 @@ async def execute(
     run.outcome["execution_count"] = count
     if numbered:
         session.show("execute_input", {"code": code, "execution_count": count})
-    with capture(shell, run, session.show) as captured, capture_descriptors(run):
+    with capture(shell, run, session.show) as captured, _descriptors(shell, run, code):
         autoreload(shell)  # Now, or the reload would pass for the code's own doing.
         with _recorded(session, run, shell, code, budget, {}), ExitStack() as undo:
             _keep(undo, shell.user_ns, _LAST_RESULTS)
@@ -170,9 +175,7 @@ def run_expression(shell: Any, code: str, borrowed: dict[str, Any]) -> Any:
 def evaluate(session: Session, run: Run, code: str, budget: Limits, where: Where | None) -> None:
     shell, scope = session.shell, Scope(session, where)
     scope.warn_of(run, re.findall(r"\w+", code))
-    # Listening to the descriptors takes two threads, and most of the time of a `df.shape`.
-    is_plain = scope.frame is None and only_reads(code, shell.user_ns)
-    descriptors = nullcontext() if is_plain else capture_descriptors(run)
+    descriptors = capture_descriptors(run) if scope.frame else _descriptors(shell, run, code)
     with capture(shell, run), descriptors, borrowed_figures(run):
         with run.interruptible():
             if not scope.is_paused:
