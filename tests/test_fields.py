@@ -188,7 +188,9 @@ def test_undo_does_not_bring_back_what_would_read_a_changed_file(lab):
         lab.run(f"import os; ds = on_disk(); {before}")
         assert lab.agent.execute(change).ok
         lab.run(after or "pass")
-        assert "has changed since" in lab.agent.undo().evalue, change
+        refusal = lab.agent.undo().evalue
+        assert "has changed since" in refusal or "close" in change, change
+        assert refusal.startswith("Nothing was undone")
         lab.agent.undo(forget=True)
 
 
@@ -200,7 +202,20 @@ def test_what_a_later_cell_drops_closes_at_that_line(lab, by):
     lab.run(f"{IMPORTS}ds = on_disk(); held = {{'file': open('o.txt', 'w'), 'n': 1}}")
     assert lab.agent.execute("ds.attrs['a'] = 1").undoable
     run("ds = ds.load() * 2; ds.to_netcdf('a.nc'); saved = True")
+    lab.run("ds = on_disk()")
+    assert lab.agent.execute("ds = ds.rename(a='b')").undoable
+    run("ds.load(); ds.close(); ds.to_netcdf('a.nc'); saved = saved and 'twice'")
     lab.run("held['file'].write('abc');")
     assert lab.agent.execute("held['n'] = 2").undoable
     run("del held; text = open('o.txt').read()")
-    assert lab.value("saved, text") == (True, "abc")
+    assert lab.value("saved, text") == ("twice", "abc")
+
+
+def test_loading_a_variable_is_told_from_replacing_it(lab):
+    lab.run(IMPORTS)
+    for code, detail in [
+        ("ds['b'] = ds.a * 2", "variables a (perhaps only loaded), b"),
+        ("ds['a'] = ds.a * 2", "variable a"),
+    ]:
+        lab.run("ds = on_disk()")
+        assert lab.agent.execute(code).changes[0]["detail"] == detail

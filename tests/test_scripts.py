@@ -80,6 +80,7 @@ def test_a_trial_reloads_modules_as_the_console_would(spyder_kernel, home, monke
     assert agent.try_code("%runfile analysis.py\nstudy.mass()").result_python == 200
     (home / "lab.py").write_text(MODULE.replace("200", "300"))
     os.utime(home / "lab.py", (time.time() + 9,) * 2)
+    assert "has been edited" in agent.get_variable("lab.CONFIG").warnings[0]
     tried = agent.try_code("study.mass()").result_python
     spyder_kernel.run("mass = study.mass()")
     assert tried == spyder_kernel.value("mass") == 3000

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..console.scopes import Scope
 from ..protocol import Where
+from ..run.own_modules import edited_modules, is_own_module
 from ..run.recorder import Recorder, Refusal
 from ..session import Session
 from . import names, trust
@@ -99,6 +100,8 @@ def look_up(session: Session, run: Recorder, name: str, where: Where | None) -> 
     value = scope.namespace().get(variable, ABSENT)
     if value is ABSENT:
         raise NameError(f"name {variable!r} is not defined; `jk vars` lists the variables")
+    if is_own_module(value) and any(value is m for m in edited_modules(session.shell).values()):
+        run.warn(f"The file of `{variable}` has been edited, and the next cell will load it again.")
     for step, key in [*steps, ("", "")]:
         if kind_of(type(value)) == "array" and is_unmapped(value):
             raise Refusal(

@@ -12,6 +12,7 @@ from ..inspect.static import ABSENT, class_attribute, is_a
 from ..inspect.summaries import label_text
 from .arrays import Array, plain, with_other_items
 from .facets import WORKING_FOLDER, Attributes, Items, Members, Named, Pairs, Rows, is_same
+from .lazy_files import LazyRead
 from .libraries import POLARS, Generator, PolarsData, Tensor
 from .snapshot import Node, Snapshot
 
@@ -49,8 +50,7 @@ class Details:
             return self._of_table(value)
         if kind == "dataset":
             old, new = self._old(value)["_variables"], as_library_object(value)._variables
-            keys = self._keys(self._before.nodes[id(old)], new)
-            return _listed("variable", (k for k in keys if not self._is_a_copy(old, new, k)))
+            return _listed("variable", self._variables(self._before.nodes[id(old)], new))
         if kind:
             return None
         if node.state_of(Pairs) is not None:
@@ -68,14 +68,22 @@ class Details:
         is_partial = listed and "" in names and not listed.endswith(" and more")
         return f"{listed} and private ones" if is_partial else listed
 
-    def _is_a_copy(self, old: dict[Any, Any], new: dict[Any, Any], key: Any) -> bool:
+    def _variables(self, node: Node, new: dict[Any, Any]) -> Iterator[Any]:
         """xarray wraps a dataset's unchanged variables anew at each assignment."""
-        pairs = self._before.nodes[id(old)].state_of(Pairs)
-        was, now = dict(zip(pairs[::2], pairs[1::2])).get(key), new.get(key)
-        if was is None or now is None or id(was) in self._touched:
-            return False
-        data = [getattr(x._data, "array", x._data) for x in (was, now)]
-        return data[0] is data[1] and (was.dims, repr(was.attrs)) == (now.dims, repr(now.attrs))
+        pairs = node.state_of(Pairs)
+        old = dict(zip(pairs[::2], pairs[1::2]))
+        for key in self._keys(node, new):
+            was, now = old.get(key), new.get(key)
+            if was is None or now is None:
+                yield key
+                continue
+            data = [getattr(x._data, "array", x._data) for x in (was, now)]
+            if data[0] is not data[1] or (was.dims, repr(was.attrs)) != (now.dims, repr(now.attrs)):
+                yield key
+            elif id(was) in self._touched:
+                nodes = filter(None, map(self._before.nodes.get, self._before.behind([id(was)])))
+                was_lazy = any(inner.state_of(LazyRead) for inner in nodes)
+                yield f"{label_text(key)} (perhaps only loaded)" if was_lazy else key
 
     def _keys(self, node: Node, now: Any) -> Iterator[Any]:
         def by_key(state: list[Any]) -> dict[Any, tuple[Any, Any]]:
@@ -88,6 +96,7 @@ class Details:
                 yield label
 
     def _attributes(self, node: Node) -> Iterator[str]:
+        followed = self._touched.intersection(node.links)
         for facet, old in node.states:
             if isinstance(facet, Named):
                 now = facet.read(node.obj)
@@ -99,7 +108,7 @@ class Details:
                 for name in {**old, **now}:
                     was, is_now = old.get(name, ABSENT), now.get(name, ABSENT)
                     is_set = name in set_anew and not is_same(was, is_now)
-                    if is_a(name, str) and (is_set or id(was) in self._touched):
+                    if is_a(name, str) and (is_set or id(was) in followed):
                         public, cls = name.lstrip("_"), type(node.obj)
                         is_public = name == public or is_a(class_attribute(cls, public), property)
                         yield public if is_public else ""

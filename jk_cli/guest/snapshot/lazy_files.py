@@ -15,8 +15,8 @@ READERS = ("xarray.BaseNetCDF4Array", "xarray.ScipyArrayWrapper")
 
 def may_replace_a_file(words: set[str]) -> bool:
     """That can fail while the file is open, so such code must not find it open because of us."""
-    moves = words & {"os", "shutil"} and words & {"rename", "replace", "move"}
-    return bool(moves or words & {"to_netcdf", "save_mfdataset", "remove", "unlink", "rmtree"})
+    moves = words & {"os", "shutil"} and words & {"rename", "replace", "move", "remove"}
+    return bool(moves or words & {"to_netcdf", "save_mfdataset", "unlink", "rmtree"})
 
 
 def version_of(path: str) -> tuple[int, int, int] | None:

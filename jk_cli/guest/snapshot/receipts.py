@@ -26,7 +26,7 @@ from .lazy_files import may_replace_a_file
 from .libraries import learning_from, resized_by
 from .marks import facts_about, identify, is_identified_by
 from .purity import only_reads, words_of_a_look, written_attributes, written_settings
-from .snapshot import MAY_BE_OPEN, Snapshot, without_collections
+from .snapshot import Snapshot, without_collections
 
 # Libraries draw from these without the code naming them.
 _SHARED_GENERATORS = {
@@ -109,7 +109,7 @@ class Receipt:
         self.budget.restart()
         self.before.written = _written_attributes(code, reach)
         if may_replace_a_file(reach.words):
-            self.before.not_to_hold = MAY_BE_OPEN
+            self.before.not_to_hold += (Role.REOPENS,)
         self.unchecked |= written_settings(code, self.shell.user_ns)
         self.modules.update((id(module), names) for module, names in reach.modules.items())
         rebinds_any = reach.everything or "*" in reach.assigned

@@ -137,8 +137,8 @@ class Snapshot:
         # The attributes that the code assigns to or into. They count even if they look like caches.
         self.written: set[str] = set()
         self.has_own_code: set[int] = set()
-        # What keeps a variable that the code may drop from being held.
-        self.not_to_hold: tuple[Role, ...] = HOLDING
+        # What keeps any variable from being saved.
+        self.not_to_hold: tuple[Role, ...] = (Role.LOAN,)
         # The containers in which the user's classes keep results. What is in them is real data.
         self._own_caches: set[int] = set()
         self._budget, self._modules = budget, modules
@@ -155,13 +155,13 @@ class Snapshot:
         With `to_restore` false, keep only what shows a change; with None, only the objects.
         """
         left_out: dict[str, Role | None] = dict.fromkeys(variables)
-        unless_loans = (Role.LOAN,) if to_restore else ()
         for limit in (FIRST_ROUND_OBJECTS, None):
             for name in [name for name, why in left_out.items() if why is None]:
                 before = len(self.nodes), self._budget.bytes_used
                 try:
                     self._walk(variables[name], to_restore, limit and limit + before[0])
-                    harmful = self.not_to_hold if name in unless_resources else unless_loans
+                    harmful = self.not_to_hold if to_restore or name in unless_resources else ()
+                    harmful += HOLDING if name in unless_resources else ()
                     held = self.resources_behind([id(variables[name])], harmful)
                     left_out[name] = next(map(self.unsaved.get, held), None)
                     if left_out[name] is None:

@@ -151,10 +151,12 @@ class History:
         if not any(step.maybe_open for step in self.steps):
             return
         reach = Reach(self._shell, code, CHECK_SECONDS / 2)
-        any_kind = by_user or may_replace_a_file(reach.words)
+        writes = may_replace_a_file(reach.words)
         for step in self.steps:
-            names = step.maybe_open if any_kind else step.held_open
-            if names and (reach.everything or names & reach.assigned):
+            names = step.maybe_open if by_user else step.held_open
+            # A dataset also drops its file when it is loaded.
+            is_in_the_way = writes and step.maybe_open - step.held_open
+            if is_in_the_way or (names and (reach.everything or names & reach.assigned)):
                 step.expire()
 
     def before_code(self, code: str, by_user: bool = False) -> None:
