@@ -219,3 +219,28 @@ def test_loading_a_variable_is_told_from_replacing_it(lab):
     ]:
         lab.run("ds = on_disk()")
         assert lab.agent.execute(code).changes[0]["detail"] == detail
+
+
+@ROUTES
+def test_a_trial_does_not_empty_a_file_that_the_session_has_open(lab, home, monkeypatch, route):
+    monkeypatch.setenv("JK_TRY_ISOLATION", route)
+    lab.run(f"{IMPORTS}import h5py, netCDF4; from netCDF4 import Dataset; ds = on_disk()")
+    before = (home / "a.nc").read_bytes()
+    for code in (
+        "ds.load(); ds.close(); ds.to_netcdf('a.nc')",
+        "xarray.Dataset().to_netcdf('a.nc')",
+        "Dataset('a.nc', 'w')",
+        "netCDF4.Dataset(filename='a.nc', mode='w')",
+        "h5py.File('a.nc', 'w')",
+    ):
+        with pytest.raises(InvalidRequest, match="nc, which the session has open"):
+            lab.agent.try_code(code)
+        assert (home / "a.nc").read_bytes() == before
+    tried = lab.agent.try_code("ds.to_netcdf('b.nc'); isinstance(Dataset('b.nc'), Dataset)")
+    assert tried.result_python is True and "Dataset" not in [c["name"] for c in tried.changes]
+
+
+def test_a_read_does_not_leave_a_closed_dataset_open(lab):
+    lab.run(f"{IMPORTS}with on_disk() as ds: pass")
+    assert lab.agent.eval_expression("int(ds.a.sum())").result_python == 3
+    lab.run("xarray.Dataset().to_netcdf('a.nc')")

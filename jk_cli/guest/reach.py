@@ -377,6 +377,11 @@ class Reach:
         """Not by module: Spyder drops the user's from `sys.modules`, and variables keep them."""
         return self._used.setdefault(id(namespace), (namespace, set()))[1]
 
+    def namespaces(self) -> list[dict[str, Any]]:
+        """The console's, and those of the user's modules and scripts that were found."""
+        others = (names for names, _ in self._used.values())
+        return [self._shell.user_global_ns, *filter(is_own_namespace, others)]
+
     def loose_globals(self) -> list[tuple[dict[str, Any], set[str]]]:
         """Those of no module that was found, as a script leaves, with the names used there."""
         of_modules = {id(names_in(module)) for module in self.modules}

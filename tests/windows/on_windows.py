@@ -154,3 +154,13 @@ def test_the_prompt_runs_in_cmd_and_the_rules_match_it(start_session, home, monk
         assert jk("setup", tool, "--approve-reads").returncode == 0
         text = Path(rules).read_text("utf-8")
         assert f"[{json.dumps(program)}, " in text or f"PowerShell({program} vars *)" in text
+
+
+def test_a_trial_can_tell_that_the_session_has_a_file_open(one_session):
+    one_session.run("held = open('held.h5', 'w'); open('free.h5', 'w').close()")
+    code = (
+        "import sys; guard = next(m for n, m in sys.modules.items() if n.endswith('.openers'))\n"
+        "[guard._is_locked(name) for name in ('held.h5', 'free.h5', 'absent.h5')]"
+    )
+    with one_session.connect() as client:
+        assert client.try_code(code).result_python == [True, False, False]

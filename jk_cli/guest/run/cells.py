@@ -19,6 +19,7 @@ from ..inspect.values import record_value
 from ..protocol import Limits, Where
 from ..session import Session
 from ..snapshot.budget import Budget
+from ..snapshot.lazy_files import closing_what_reopens
 from ..snapshot.purity import only_reads
 from ..snapshot.receipts import Receipt
 from .capture import capture
@@ -69,7 +70,8 @@ def _recorded(
         session.history.before_code(code)
         receipt = Receipt(shell, code, Budget(limits["seconds"], limits["bytes"]), borrowed)
     try:
-        yield
+        with closing_what_reopens():
+            yield
     finally:
         with _failing_open(run):
             if receipt:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import glob
 import os
-from contextlib import suppress
-from typing import Any, Iterable
+import sys
+from contextlib import contextmanager, suppress
+from typing import Any, Iterable, Iterator
 
 from ..inspect.static import attributes
+from ..run.own_modules import names_in
 from .facets import Facet
 
 READERS = ("xarray.BaseNetCDF4Array", "xarray.ScipyArrayWrapper")
@@ -33,6 +35,22 @@ def was_replaced_while_open(path: str) -> bool:
             if os.readlink(descriptor) == f"{os.path.realpath(path)} (deleted)":
                 return True
     return False
+
+
+@contextmanager
+def closing_what_reopens() -> Iterator[None]:
+    """A file that the user has closed must not be open again because the agent read from it."""
+    manager = names_in(sys.modules.get("xarray.backends.file_manager"))
+    files = manager.get("FILE_CACHE", {})
+    closed = set()
+    with suppress(Exception):  # These are xarray's private parts.
+        closed = set(manager.get("REF_COUNTS", ())).difference(list(files))
+    try:
+        yield
+    finally:
+        for key in closed:
+            with suppress(Exception):
+                files.pop(key).close()
 
 
 class LazyRead(Facet):

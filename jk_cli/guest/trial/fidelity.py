@@ -134,7 +134,8 @@ def _library_of(value: Any) -> str | None:
         name = package_of(type(value))
         if not any(found is value for found in list(names_in(sys.modules.get(name)).values())):
             return None
-    is_users = type(name) is not str or name == "__main__" or is_own_module(sys.modules.get(name))
+    module = sys.modules.get(name) if type(name) is str else None
+    is_users = module is None or name == "__main__" or is_own_module(module)
     return None if is_users else str(name).partition(".")[0]
 
 
@@ -154,7 +155,8 @@ def _library_settings(shell: Any, reach: Reach, code: str) -> Iterator[str]:
     for source in _sources(shell) if packages else ():
         for match in _SETTING.finditer(source):
             root, rest = match["root"], match["rest"]
-            if rest if match["assigns"] else _SETTER.match((root + rest).rpartition(".")[2]):
+            is_a_setter = "()" not in rest and _SETTER.match((root + rest).rpartition(".")[2])
+            if rest if match["assigns"] else is_a_setter:
                 if root not in libraries:
                     libraries[root] = _library_of(shell.user_ns.get(root))
                 if libraries[root] in packages and root + rest not in code:

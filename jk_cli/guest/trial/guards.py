@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any, Callable, Iterator, NoReturn
 
@@ -86,6 +86,8 @@ def watching(reach: Reach, warn: Callable[[str], None]) -> Iterator[None]:
         reason = None
         if event in paths.EVENTS:
             reason = files.trespass(event, args, sys._getframe(1))
+        elif event == openers.LOCKED:
+            reason = f"it was about to write to {args[0]}, which the session has open"
         elif event in _ACTS_BY_PID and args[1] != 0:
             reason = _signalled(reach, sys._getframe(1), args[0])
         elif event == "pickle.find_class":
@@ -96,13 +98,15 @@ def watching(reach: Reach, warn: Callable[[str], None]) -> Iterator[None]:
             stop(reason)
 
     sys.addaudithook(check)
-    openers.audit_all()
+    undo = ExitStack()
+    openers.audit_all(undo, reach.namespaces())
     _watch_engines(reach)
     _is_watching = True
     try:
         yield
     finally:
         _is_watching = False
+        undo.close()
         for path, keeper in files.changed_unasked():
             warn(f"The file {path}, which `{keeper}` keeps, really changed while this ran.")
 

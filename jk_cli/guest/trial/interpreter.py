@@ -209,7 +209,7 @@ def _prepare() -> tuple[Any, Job]:
         os.chdir(surroundings.folder)
     importlib.invalidate_caches()
     libraries.origins = job.origins
-    for name in job.origins.keys() & {"sqlite3", *openers.OPENERS}:  # A copy may import one late.
+    for name in job.origins.keys() & openers.LIBRARIES:  # A copy may import one late.
         importlib.import_module(name)
     openers.audit_sqlite()
     _furnish(shell, job)
