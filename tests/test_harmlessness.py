@@ -290,3 +290,13 @@ def test_an_interrupted_join_leaves_the_users_thread_alive(local_session):
         assert client.interrupt().interrupted
         assert local_session.value("worker.is_alive()") is True
         assert client.execute("gate.set(); worker.join(); worker.is_alive()").result_python is False
+
+
+def test_neither_an_error_nor_a_result_of_the_agents_keeps_a_file_open(session, client):
+    session.run(
+        "import gc, weakref; gc.disable(); opened = []\n"
+        "def look():\n    file = open('a.txt', 'w'); opened.append(weakref.ref(file)); return file"
+    )
+    assert client.execute("def fail():\n    file = look()\n    1 / 0\nfail()").status == "error"
+    assert client.execute("[look()]").ok
+    assert session.value("[reference() is None for reference in opened]") == [True, True]

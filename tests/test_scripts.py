@@ -66,10 +66,13 @@ def test_what_a_scripts_function_changes_is_reported_and_undone(spyder_kernel):
         assert agent.undo().ok and spyder_kernel.value(probe) == before
 
 
-def test_undoing_a_run_of_a_file_puts_the_modules_back(spyder_kernel):
+def test_undoing_a_run_of_a_file_puts_the_modules_back(spyder_kernel, home):
     assert spyder_kernel.agent.execute("%runfile analysis.py").ok
     assert spyder_kernel.agent.undo().ok
     assert spyder_kernel.value("type(study) is sys.modules['lab'].Study")
+    assert spyder_kernel.agent.execute("%runfile analysis.py").ok
+    (home / "lab.py").write_text(MODULE + "NEW = 1")
+    assert "lab.py, which has changed since" in spyder_kernel.agent.undo().evalue
 
 
 @ROUTES

@@ -607,3 +607,10 @@ def test_an_image_on_the_same_memory_and_captured_output(one_session):
         assert "could change `image` too" in client.undo().evalue
         one_session.run("import xarray; ds = xarray.Dataset({'t': ('x', [1])}, {'x': [5]})")
         assert client.execute("ds['t'] = ds.t + 1").changes[0]["detail"] == "variable t"
+
+
+def test_a_value_that_the_user_has_adopted_stays(one_session):
+    with one_session.connect() as client:
+        client.execute("n = 5")
+        one_session.run("n = 5")
+        assert "`n` changed after" in client.undo().evalue

@@ -15,6 +15,7 @@ from ..console.borrowing import as_function, unpack
 from ..console.scopes import Scope
 from ..hooks import note_fault, swap
 from ..inspect.figures import borrowed_figures, changed_figures
+from ..inspect.kinds import SCALARS, TABLES, kind_of
 from ..inspect.values import record_value
 from ..protocol import Limits, Where
 from ..session import Session
@@ -22,6 +23,7 @@ from ..snapshot.budget import Budget
 from ..snapshot.lazy_files import closing_what_reopens
 from ..snapshot.purity import only_reads
 from ..snapshot.receipts import Receipt
+from ..snapshot.snapshot import MAY_BE_OPEN, Snapshot
 from .capture import capture
 from .descriptors import capture_descriptors
 from .own_modules import autoreload
@@ -32,6 +34,7 @@ from .tracebacks import record_error, remember_source
 _LAST_RESULTS = ("_", "__", "___")
 _LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")
 _BROADCAST_CHARS = 10_000
+_LOOK_SECONDS = 0.02
 
 
 def _keep(undo: ExitStack, mapping: dict[str, Any], keys: tuple[str, ...]) -> None:
@@ -42,9 +45,17 @@ def _keep(undo: ExitStack, mapping: dict[str, Any], keys: tuple[str, ...]) -> No
             undo.callback(mapping.pop, key, None)
 
 
+def _holds_something_open(value: Any) -> bool:
+    if id(type(value)) in SCALARS or kind_of(type(value)) in (*TABLES, "series", "array"):
+        return False
+    found = Snapshot(Budget(_LOOK_SECONDS, None), {})
+    found.add_all({"": value}, None)
+    return bool(found.resources_behind([id(value)], MAY_BE_OPEN))
+
+
 def _store_output(shell: Any, count: int, value: Any) -> None:
-    """Fill `Out[n]` as IPython would, but leave `_` to the user."""
-    if shell.cache_size and "_oh" in shell.user_ns:
+    """Fill `Out[n]` as IPython would, but leave `_` to the user, and no file open unseen."""
+    if shell.cache_size and "_oh" in shell.user_ns and not _holds_something_open(value):
         if len(shell.user_ns["_oh"]) >= shell.cache_size:
             shell.displayhook.cull_cache()
         shell.user_ns["_oh"][count] = value
@@ -99,6 +110,7 @@ async def execute(
     shell = session.shell
     numbered = store_history and not silent and bool(code.strip())
     count = shell.execution_count if numbered else None
+    earlier_result = shell.last_execution_result
 
     def show_result(value: Any) -> None:
         if value is None or ends_quietly(shell, code):
@@ -136,6 +148,9 @@ async def execute(
                 failure = await session.run_cell(code, silent, numbered)
             if failure:
                 _record_failure(shell, run, *failure)
+                # A cycle through this would keep the frames, and the files in them, open.
+                if shell.last_execution_result is not earlier_result:
+                    shell.last_execution_result.error_in_exec = None
     if run.echo and run.outcome["status"] == "error":
         session.cells.note_agents_error(run.outcome["ename"], run.outcome["traceback"])
 

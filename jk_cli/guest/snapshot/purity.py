@@ -127,6 +127,15 @@ def words_of_a_look(code: str, namespace: Mapping[str, Any]) -> set[str] | None:
     return words | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 
 
+def assigned_names(code: str) -> set[str]:
+    """Those that its top-level statements give a value with `=`."""
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        targets = [t for s in ast.parse(code).body if isinstance(s, ast.Assign) for t in s.targets]
+        names = (n for target in targets for n in ast.walk(target) if isinstance(n, ast.Name))
+        return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    return set()
+
+
 def written_attributes(code: str) -> set[str]:
     """The attributes that the code itself assigns to, or into."""
     written = set(re.findall(r"\bset_(\w+)", code))

@@ -13,11 +13,12 @@ from ..inspect.static import ABSENT
 from ..inspect.summaries import variables_of
 from ..protocol import Facts
 from ..reach import Reach, other_globals
+from ..run.own_modules import names_in
 from .borrowers import borrowers_of
 from .budget import Budget
 from .caches import ANY_NAME
 from .classify import Role
-from .facets import Facet, Members, Pairs, Rows, is_same
+from .facets import LOADED_MODULES, Facet, Members, Pairs, Rows, is_same
 from .lazy_files import LazyRead, version_of, was_replaced_while_open
 from .libraries import ARRAY, Tensor, unshare_lazy_copies
 from .marks import identify, is_identified_by
@@ -80,6 +81,7 @@ class Step:
         variables = variables_of(self._shell) if any(map(_is_memory, facets)) else {}
         self._identities = {name: identify(value) for name, value in variables.items()}
         self.later_words: set[str] | None = None
+        self.assigned_since: set[str] = set()
         self.followers: set[str] = set()
         # Of its own code and all that has run since, whoever ran it.
         self.all_words: set[str] = set(receipt.words)
@@ -125,13 +127,18 @@ class Step:
         self.of_unknown_size = {name for name, value in values.items() if id(value) in holders}
 
     def _note_files(self, before: Snapshot, ours: set[int]) -> None:
-        """The version of each file from which the earlier values have yet to be read."""
+        """The version of each file behind an earlier module, or data that is not yet read."""
         is_lazy = Role.REOPENS in before.unsaved.values()
         states = (before.nodes[key].state_of(LazyRead) for key in ours & before.nodes.keys())
         versions = (
             {path: found for _, path, found in filter(None, states) if path} if is_lazy else {}
         )
         self._files = {p: () if was_replaced_while_open(p) else v for p, v in versions.items()}
+
+        loaded = before.nodes.get(id(LOADED_MODULES)) if id(LOADED_MODULES) in ours else None
+        for module in loaded.state_of(type(LOADED_MODULES)).values() if loaded else ():
+            path = names_in(module)["__file__"]
+            self._files[path] = version_of(path)
 
     def changed_files(self) -> list[str]:
         return [path for path, version in self._files.items() if version_of(path) != version]
@@ -247,6 +254,7 @@ class Step:
             for name, root in self._roots.items()
             if name in self._was_bound and self._namespace.get(name) is not root
         }
+        rebound |= self.assigned_since & self._old.keys()  # Even to an equal value.
         changed = self._watching(self._after.changed())
         # What is kept in C may have been changed by any code that used it.
         hidden = self._watching(k for k, role in self._after.unsaved.items() if role is Role.OPAQUE)

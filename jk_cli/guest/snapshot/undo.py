@@ -18,7 +18,7 @@ from .budget import Budget
 from .lazy_files import may_replace_a_file
 from .libraries import resized_by
 from .marks import facts_about
-from .purity import words_of_a_look, written_attributes
+from .purity import assigned_names, words_of_a_look, written_attributes
 from .receipts import Receipt
 from .snapshot import MAY_BE_OPEN, Snapshot, without_collections
 from .stale_caches import stale_caches
@@ -171,12 +171,14 @@ class History:
         self._looked_at = []
         all_words = set(re.findall(r"\w+", code))
         self._words = all_words.copy() if words is None else set()
+        assigned = assigned_names(code) if by_user else set()
         seen: set[str] = set()
         named = [namespace[word] for word in namespace.keys() & (words or ())]
         named = [x for x in named if dotted(type(x)) not in _UNTOUCHED_BY_A_LOOK]
         for step in reversed(self.steps):
             step.note_written(written)
             step.all_words |= all_words
+            step.assigned_since |= assigned
             is_named = any(map(step.holds, named))
             is_drawn = not _DRAWS_THE_CURRENT_FIGURE.isdisjoint(words or ())
             # An earlier run meets these variables only once the later one has been undone.
@@ -197,9 +199,10 @@ class History:
         for script in scripts if self.steps else ():
             if words_of_a_look(script, self._shell.user_ns) is None:
                 self._words.update(re.findall(r"\w+", script))
-            written = written_attributes(script)
+            written, assigned = written_attributes(script), assigned_names(script)
             for step in self.steps:
                 step.note_written(written)
+                step.assigned_since |= assigned
         for step in self.steps:
             step.later_words = (step.later_words or set()) | self._words
             step.all_words |= self._words
@@ -229,9 +232,9 @@ class History:
             )
         if step.changed_files() and not force:
             raise CannotUndo(
-                f"Before run {step.id}, some of {_names(step.names)} was still in "
-                f"{step.changed_files()[0]}, which has changed since. It would come back with "
-                "wrong values. `jk undo --force` does it anyway."
+                f"Before run {step.id}, some of {_names(step.names)} came from "
+                f"{step.changed_files()[0]}, which has changed since. It would come back out of "
+                "date, or wrong. `jk undo --force` does it anyway."
             )
         try:
             step.take_back(rollback, spare, force)
