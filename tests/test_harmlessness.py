@@ -293,10 +293,14 @@ def test_an_interrupted_join_leaves_the_users_thread_alive(local_session):
 
 
 def test_neither_an_error_nor_a_result_of_the_agents_keeps_a_file_open(session, client):
+    client.get_context()
     session.run(
         "import gc, weakref; gc.disable(); opened = []\n"
         "def look():\n    file = open('a.txt', 'w'); opened.append(weakref.ref(file)); return file"
     )
     assert client.execute("def fail():\n    file = look()\n    1 / 0\nfail()").status == "error"
     assert client.execute("[look()]").ok
-    assert session.value("[reference() is None for reference in opened]") == [True, True]
+    last = "get_ipython().last_execution_result.info.raw_cell"
+    session.run(f"seen = [reference() is None for reference in opened], {last}")
+    closed, last_cell = session.value("seen")
+    assert closed == [True, True] and last_cell.startswith("import gc")

@@ -143,3 +143,6 @@ def test_names_that_a_script_uses_indirectly(spyder_kernel, home, monkeypatch, h
     with pytest.raises(InvalidRequest, match="Begin the code with the line `limit`"):
         agent.try_code("unforeseen()")
     assert agent.try_code("limit\nunforeseen()").result_python == 2
+    spyder_kernel.run("work = setting.__globals__['work'] = (n for n in [])")
+    with pytest.raises(InvalidRequest, match="cannot copy `work`"):
+        agent.try_code("setting('limit')")

@@ -136,7 +136,8 @@ async def execute(
         with _recorded(session, run, shell, code, budget, {}), ExitStack() as undo:
             _keep(undo, shell.user_ns, _LAST_RESULTS)
             _keep(undo, vars(sys), _LAST_ERROR)
-            _keep(undo, vars(shell), ("last_execution_result", "last_execution_succeeded"))
+            for name in ("last_execution_result", "last_execution_succeeded"):
+                undo.callback(setattr, shell, name, getattr(shell, name))
             if not numbered and hasattr(shell.history_manager, "outputs"):
                 # IPython 9 would file this output under the user's next cell.
                 undo.callback(shell.history_manager.outputs.pop, shell.execution_count, None)

@@ -7,6 +7,7 @@ import sys
 from types import FunctionType
 from typing import Any
 
+from ..console.borrowing import GLOBALS
 from ..hooks import note_fault
 from ..inspect.figures import open_figures
 from ..inspect.kinds import base_named, kind_of, memory_owner
@@ -210,6 +211,7 @@ class Receipt:
         hiding = self.before.above(hidden) | unsaved.keys()
         self.unchecked.update(name for name, value in self.roots.items() if id(value) in hiding)
         self.unchecked = {re.sub(r" \(globals \d+\)$", "", name) for name in self.unchecked}
+        self.unchecked.discard(GLOBALS)  # It only carries them, and uses none.
 
     def close(self) -> Outcome:
         """The outcome's `changes` and `unchecked`."""

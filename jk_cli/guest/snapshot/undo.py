@@ -223,7 +223,7 @@ class History:
             raise CannotUndo(
                 f"jk has no copy of {_names(step.lost)} from before run {step.id}: it was over the "
                 "budget, has expired, or has been replaced or closed since. "
-                "`jk undo --force` takes back the rest."
+                f"`jk undo --force` {'takes back the rest' if step.names else 'passes over it'}."
             )
         if changed - spare and not force:
             raise CannotUndo(

@@ -14,11 +14,11 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import IO, Any, Callable, Iterator
 
 from ..inspect.figures import open_figures
-from ..inspect.static import namespace_of
+from ..inspect.static import is_a, namespace_of
 from ..reach import Reach, is_own_class, is_own_function
 from ..run.own_modules import edited_modules, is_own_module, names_in, own_modules, source_to_patch
 from ..run.processes import kill_tree, spawn
@@ -213,7 +213,14 @@ def start(shell: Any, run: Run, code: str, reach: Reach, reloads: bool) -> Inter
 def _contents(shell: Any, reach: Reach) -> Iterator[tuple[str, tuple[Any, str, list[Any]]]]:
     """Each is an owner and one of its attributes, with its value. Without one, it must exist."""
     hidden = shell.user_ns_hidden
-    for name in sorted(reach.names - SHELLS_OWN, key=lambda name: (name in hidden, name)):
+
+    def place(name: str) -> tuple[bool, bool, str]:
+        """Definitions go late, or one would be blamed for a variable that it uses."""
+        value = shell.user_ns[name]
+        is_own = is_a(value, (type, FunctionType)) or is_own_class(type(value))
+        return name in hidden, is_own, name
+
+    for name in sorted(reach.names - SHELLS_OWN, key=place):
         yield name, (shell.user_module, name, [shell.user_ns[name]])
         for attribute in fidelity.own_attributes(shell.user_ns[name], reach.words):
             yield f"{name}.{attribute}", (shell.user_ns[name], attribute, [])
