@@ -146,3 +146,5 @@ def test_names_that_a_script_uses_indirectly(spyder_kernel, home, monkeypatch, h
     spyder_kernel.run("work = setting.__globals__['work'] = (n for n in [])")
     with pytest.raises(InvalidRequest, match="cannot copy `work`"):
         agent.try_code("setting('limit')")
+    with pytest.raises(InvalidRequest, match="given with --file"):
+        agent.try_code("%runfile other.py")

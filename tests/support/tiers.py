@@ -58,6 +58,7 @@ _SLOW = [
 _THINNED = """
     test_exporting test_frames test_looking test_output_owners test_remote test_remote_faults
     test_states test_trying test_trying_copies test_trying_reach test_trying_safely test_undo
+    test_scripts
 """
 
 

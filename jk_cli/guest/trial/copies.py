@@ -36,6 +36,10 @@ from .settings import SETTINGS
 PACKAGE = __name__.partition(".")[0]
 SPARE_SECONDS = 300
 SHARE_OF_FREE_MEMORY = 0.8
+_REACHES_ALL = (
+    ". With `%runfile`, `%runcell`, `globals()` or the like, the code can reach every variable. "
+    "A script that is given with --file reaches only those that it names"
+)
 _MAY_DRAW = re.compile("plot|hist|show|draw|scatter|fig")
 # Such as `__warningregistry__`. They come along only if the code names them.
 _PYTHONS_OWN = re.compile(r"__\w+__")
@@ -199,7 +203,8 @@ def start(shell: Any, run: Run, code: str, reach: Reach, reloads: bool) -> Inter
             parcel.add("the open figures", figures if draws else {})
             parcel.seal()
     except NotCopied as error:
-        raise obstacles.refusal(f"Here `try` works on copies, and cannot copy {error}") from None
+        reason = f"Here `try` works on copies, and cannot copy {error}"
+        raise obstacles.refusal(reason + _REACHES_ALL * reach.everything) from None
 
     def send(pipe: IO[bytes]) -> None:
         pickle.dump(job, pipe)
