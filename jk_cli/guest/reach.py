@@ -82,6 +82,11 @@ def is_own_function(value: object) -> bool:
     return type(value) is FunctionType and is_own_namespace(value.__globals__)
 
 
+def is_own_memoised(value: object) -> bool:
+    """Whether it is a function of the user's under `lru_cache`."""
+    return type(value) is CachedFunction and is_own_function(vars(value).get("__wrapped__"))
+
+
 def is_own_namespace(names: dict[str, Any]) -> bool:
     """A file name would not tell: libraries generate code too, under names such as `<string>`."""
     return names.get("__name__") == "__main__" or is_own_file(names.get("__file__"))
@@ -521,6 +526,11 @@ class Reach:
             self._use(_uses_of_compiled(frame.f_code), frame.f_globals)
         held = [*gc.get_referents(generator), *gc.get_referents(frame)]
         return [value for value in held if value is not frame.f_globals]
+
+
+def reach_of(shell: Any, names: Iterable[str], seconds: float) -> Reach:
+    """Of code that only names these variables. The brackets keep one from passing for a magic."""
+    return Reach(shell, "\n".join(map("({})".format, names)), seconds)
 
 
 def _follow_array(array: Any) -> Iterable[Any]:

@@ -66,9 +66,8 @@ class Scope:
     def _why_moved_on(self, frame: FrameType, name: str) -> str:
         """A script runs with globals of its own, which the console then gets copies of."""
         names, console = frame.f_globals, self._real_shell.user_global_ns
-        if names.get("__name__", "__main__") == "__main__" and console.get(name) is not names.get(
-            name
-        ):
+        is_a_scripts = names.get("__name__", "__main__") == "__main__"
+        if is_a_scripts and console.get(name) is not names.get(name):
             return f"`{name}` is as the script left it. The console's `{name}` is another by now."
         return LATER_CELLS
 

@@ -14,7 +14,7 @@ from ..inspect.kinds import base_named, kind_of, memory_owner
 from ..inspect.static import ABSENT, instance_dict
 from ..inspect.summaries import variables_of
 from ..protocol import Facts, Outcome
-from ..reach import CachedFunction, Reach, is_own_function, title_of
+from ..reach import CachedFunction, Reach, is_own_function, is_own_memoised, title_of
 from ..run.own_modules import is_own_module, names_in
 from .arrays import plain
 from .budget import Budget
@@ -54,7 +54,7 @@ def _memoised(reach: Reach) -> list[tuple[str, Any, Any]]:
         for cls, group in reach.groups()
         if cls is CachedFunction
         for function in group
-        if is_own_function(vars(function).get("__wrapped__"))
+        if is_own_memoised(function)
     ]
 
 

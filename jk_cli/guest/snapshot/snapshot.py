@@ -17,7 +17,7 @@ from typing import Any, Iterable, Iterator, Mapping
 from ..hooks import note_fault
 from ..inspect.kinds import SCALARS
 from ..inspect.static import ABSENT, attributes, class_attribute, is_a, mro, package_of
-from ..reach import CachedFunction, is_own_class, is_own_function
+from ..reach import CachedFunction, is_own_class, is_own_function, is_own_memoised
 from ..run.own_modules import is_own_module
 from .budget import SMALL_BYTES, Budget, OverBudget
 from .caches import EDITS, can_be_edited, results_kept_by
@@ -192,7 +192,7 @@ class Snapshot:
         if id(cls) in _VIEW_IDS:
             return Treatment(Role.SAVED)
         if cls is CachedFunction:
-            is_own = is_own_function(vars(obj).get("__wrapped__"))
+            is_own = is_own_memoised(obj)
             return Treatment(Role.SAVED, (_RESULTS,)) if is_own else Treatment(Role.FIXED)
         treatment = treatment_of(cls)
         if treatment.facets:

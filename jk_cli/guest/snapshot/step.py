@@ -12,13 +12,13 @@ from ..inspect.figures import open_figures
 from ..inspect.static import ABSENT
 from ..inspect.summaries import variables_of
 from ..protocol import Facts
-from ..reach import Reach, other_globals
+from ..reach import Reach, other_globals, reach_of
 from ..run.own_modules import names_in
 from .borrowers import borrowers_of
 from .budget import Budget
 from .caches import ANY_NAME
 from .classify import Role
-from .facets import LOADED_MODULES, Facet, Members, Pairs, Rows, is_same
+from .facets import LOADED_MODULES, Facet, LoadedModules, Members, Pairs, Rows, is_same
 from .lazy_files import LazyRead, version_of, was_replaced_while_open
 from .libraries import ARRAY, Tensor, unshare_lazy_copies
 from .marks import identify, is_identified_by
@@ -128,17 +128,16 @@ class Step:
 
     def _note_files(self, before: Snapshot, ours: set[int]) -> None:
         """The version of each file behind an earlier module, or data that is not yet read."""
-        is_lazy = Role.REOPENS in before.unsaved.values()
-        states = (before.nodes[key].state_of(LazyRead) for key in ours & before.nodes.keys())
-        versions = (
-            {path: found for _, path, found in filter(None, states) if path} if is_lazy else {}
-        )
-        self._files = {p: () if was_replaced_while_open(p) else v for p, v in versions.items()}
-
-        loaded = before.nodes.get(id(LOADED_MODULES)) if id(LOADED_MODULES) in ours else None
-        for module in loaded.state_of(type(LOADED_MODULES)).values() if loaded else ():
-            path = names_in(module)["__file__"]
-            self._files[path] = version_of(path)
+        self._files: dict[str, object] = {}
+        if Role.REOPENS in before.unsaved.values():
+            states = (before.nodes[key].state_of(LazyRead) for key in ours & before.nodes.keys())
+            versions = {path: version for _, path, version in filter(None, states) if path}
+            for path, version in versions.items():
+                self._files[path] = () if was_replaced_while_open(path) else version
+        if id(LOADED_MODULES) in ours & before.nodes.keys():
+            for module in before.nodes[id(LOADED_MODULES)].state_of(LoadedModules).values():
+                path = names_in(module)["__file__"]
+                self._files[path] = version_of(path)
 
     def changed_files(self) -> list[str]:
         return [path for path, version in self._files.items() if version_of(path) != version]
@@ -268,7 +267,7 @@ class Step:
     def _used_since(self) -> set[str]:
         """The variables that the user's later cells have done more than look at."""
         names = (self.later_words or set()) & variables_of(self._shell).keys()
-        return Reach(self._shell, "\n".join(map("({})".format, names)), 5 * CHECK_SECONDS).names
+        return reach_of(self._shell, names, 5 * CHECK_SECONDS).names
 
     def close_figures(self) -> None:
         """Or pyplot would go on drawing in one that the run had opened."""
